@@ -1,0 +1,54 @@
+"""Which addresses Toolcrib may connect to."""
+
+import socket
+from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from common.errors import Refused
+
+# Cloud metadata services that live outside the link-local ranges.
+METADATA = {ip_address("fd00:ec2::254"), ip_address("100.100.100.200")}
+NAT64 = ip_network("64:ff9b::/96")
+
+
+class Blocked(OSError):
+    pass
+
+
+def refusal(text: str, allowed_networks: Sequence[str]) -> str | None:
+    address = ip_address(text.partition("%")[0])
+    if isinstance(address, IPv6Address):
+        address = IPv4Address(int(address) & 0xFFFFFFFF) if address in NAT64 else address.ipv4_mapped or address
+    if address.is_link_local or address in METADATA:
+        return "a link-local or metadata address"
+    if address.is_unspecified or address.is_multicast:
+        return "not the address of one host"
+    if allowed_networks and not any(address in ip_network(net.strip(), strict=False) for net in allowed_networks):
+        return "outside TOOLCRIB_ALLOWED_NETWORKS"
+    return None
+
+
+def resolve(host: str, port: int) -> list[str]:
+    """The host's permitted addresses. Connect to these, not to the name, which may resolve differently next time."""
+    found = dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    causes = {address: refusal(address, settings.TOOLCRIB_ALLOWED_NETWORKS) for address in found}
+    permitted = [address for address, cause in causes.items() if cause is None]
+    if not permitted:
+        raise Blocked(f"its address is {next(iter(causes.values()))}")
+    return permitted
+
+
+def check_url(url: str) -> None:
+    """Refuse a URL that an admin could not have meant as a base URL."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isascii() or not url.isprintable() or " " in url:
+        raise Refused("The URL must start with http:// or https://, name a host, and be ASCII with no spaces.")
+    if parts.username is not None or parts.fragment:
+        raise Refused("The URL must not hold a password or a #fragment. Store a password as a credential.")

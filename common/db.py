@@ -1,0 +1,114 @@
+"""The few things that the ORM does not offer: named locks, and several writes in one round trip."""
+
+import hashlib
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from django.db import connection, connections, transaction
+
+
+class Row(NamedTuple):
+    table: str
+    values: dict[str, Any]
+
+
+class Guard(NamedTuple):
+    """A statement that yields one row if the write may go ahead. It ends in its WHERE clause."""
+
+    sql: str
+    params: Sequence[Any]
+    suffix: str = "RETURNING 1"
+
+
+def lock_number(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+
+
+def lock(name: str) -> None:
+    """Exclude others who take this name until the transaction ends. SQLite's transactions exclude everyone already."""
+    assert connection.in_atomic_block
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock_number(name)])
+
+
+def release() -> None:
+    """Hand this thread's connection back before a wait on something slow."""
+    database = connections["default"]
+    assert not database.in_atomic_block, "nothing slow may be waited for inside a transaction"
+    if database.vendor == "postgresql" and database.connection is not None:
+        database.close()
+
+
+def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
+    """Insert all the rows if every guard holds, else none. On PostgreSQL this is one statement.
+
+    Only the last guard may change anything.
+    """
+    database: Any = connections["default"]
+    if database.vendor != "postgresql":
+        return _insert_in_turn(rows, guards)
+    sql = _statement(
+        tuple((guard.sql, guard.suffix) for guard in guards), tuple((row.table, tuple(row.values)) for row in rows)
+    )
+    params = [value for guard in guards for value in guard.params]
+    for row in rows:
+        params += row.values.values()
+    with database.wrap_database_errors:
+        if database.connection is not None:
+            return _execute(database.connection, sql, params)
+        # Borrowing straight from the pool skips Django's per-connection set-up, a large share of a call's time.
+        pool = database.pool
+        pool.open()
+        borrowed = pool.getconn()
+        try:
+            return _execute(borrowed, sql, params)
+        except Exception:
+            if borrowed.broken:  # the server restarted, so the pool's other connections are dead too
+                pool.drain()
+            raise
+        finally:
+            pool.putconn(borrowed)
+
+
+def _execute(raw: Any, sql: str, params: list[Any]) -> bool:
+    from psycopg import RawCursor
+
+    return RawCursor(raw).execute(sql, params, prepare=True).rowcount > 0
+
+
+@lru_cache(maxsize=256)
+def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple[str, ...]], ...]) -> str:
+    parts = ["g0 AS (SELECT 1)"]
+    for index, (sql, suffix) in enumerate(guards):
+        parts.append(f"g{index + 1} AS ({sql} AND EXISTS (SELECT 1 FROM g{index}) {suffix})")
+    passed = f"g{len(guards)}"
+    for index, (table, columns) in enumerate(rows):
+        parts.append(f"r{index} AS ({_insert_into(table, columns)} FROM {passed})")
+    first, *rest = f"WITH {', '.join(parts)} SELECT 1 FROM {passed}".split("%s")
+    return first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))
+
+
+def _insert_into(table: str, columns: Sequence[str]) -> str:
+    names = ", ".join(f'"{column}"' for column in columns)
+    return f"INSERT INTO {table} ({names}) SELECT {', '.join(['%s'] * len(columns))}"
+
+
+def _insert_in_turn(rows: Sequence[Row], guards: Sequence[Guard]) -> bool:
+    with transaction.atomic(), connection.cursor() as cursor:
+        for guard in guards:
+            cursor.execute(f"{guard.sql} {guard.suffix}", [_for_sqlite(value) for value in guard.params])
+            if not cursor.fetchall():
+                return False
+        for table, values in rows:
+            cursor.execute(_insert_into(table, list(values)), [_for_sqlite(value) for value in values.values()])
+    return True
+
+
+def _for_sqlite(value: Any) -> Any:
+    if isinstance(value, UUID):
+        return value.hex
+    return connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value

@@ -1,0 +1,147 @@
+"""JSON that keeps every digit, and notices what two parsers would read differently."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import orjson
+
+MAX_DEPTH = 64
+BROKEN = re.compile("[\x00\ud800-\udfff]")
+
+
+class Malformed(ValueError):
+    pass
+
+
+class Repeated(dict[str, Any]):
+    """An object whose text gave `key` more than once."""
+
+    key: str
+
+
+def loads(text: str | bytes, max_depth: int = MAX_DEPTH) -> Any:
+    """A number that a float or a 64-bit integer cannot hold comes back as a Decimal."""
+    try:
+        value = _DECODER.decode(text if isinstance(text, str) else text.decode("utf-8-sig"))
+    except RecursionError:
+        raise Malformed(f"it is nested more than {max_depth} levels deep") from None
+    except (ValueError, InvalidOperation) as error:
+        raise Malformed(str(error) if isinstance(error, ValueError) else "a number is out of range") from None
+    if _deeper_than(value, max_depth):
+        raise Malformed(f"it is nested more than {max_depth} levels deep")
+    return value
+
+
+def dumps(value: Any, *, sort: bool = False, indent: bool = False) -> bytes:
+    options = (orjson.OPT_SORT_KEYS if sort else 0) | (orjson.OPT_INDENT_2 if indent else 0) | orjson.OPT_UTC_Z
+    try:
+        return orjson.dumps(value, _exact, options)
+    except TypeError:  # a lone surrogate, or an integer past 64 bits
+        return orjson.dumps(well_formed(value), _exact, options)
+
+
+def text(value: Any) -> str:
+    """A value as it reads inside a sentence, a URL or a header: strings bare, all else as JSON."""
+    return value if isinstance(value, str) else dumps(value).decode()
+
+
+def flaw(value: Any, where: str = "") -> str | None:
+    """Why this value would not mean the same to a rule, a person and a backend; None if it would."""
+    if isinstance(value, str):
+        found = BROKEN.search(value)
+        return found and f"{_place(where)} holds {'a NUL character' if found[0] == chr(0) else 'broken Unicode'}"
+    if isinstance(value, Repeated):
+        return f"the key `{well_formed(value.key)}` is given twice"
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if BROKEN.search(key):
+                return f"a key in {_place(where)} holds a NUL character or broken Unicode"
+            if cause := flaw(item, f"{where}.{key}" if where else key):
+                return cause
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            if cause := flaw(item, f"{where}[{index}]"):
+                return cause
+    elif isinstance(value, Decimal | float) and not Decimal(value).is_finite():
+        return f"{_place(where)} is NaN or infinite, which is not a JSON number"
+    elif isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
+        return f"{_place(where)} is a number that would be rounded; send it as a string or with fewer digits"
+    return None
+
+
+def well_formed(value: Any) -> Any:
+    """The value with NUL and lone surrogates replaced by U+FFFD."""
+    return map_leaves(value, _mend)
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to every key and scalar."""
+    if isinstance(value, dict):
+        return {change(key): map_leaves(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change) for item in value]
+    return change(value)
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every scalar, without the keys."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def _mend(leaf: Any) -> Any:
+    if isinstance(leaf, str):
+        return BROKEN.sub("\ufffd", leaf)
+    return Decimal(leaf) if isinstance(leaf, int) and not _fits(leaf) else leaf
+
+
+def _place(where: str) -> str:
+    return f"`{where}`" if where else "the value"
+
+
+def _fits(number: int) -> bool:
+    return -(2**63) <= number < 2**64
+
+
+def _deeper_than(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return False
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return True
+
+
+def _exact(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return orjson.Fragment(str(value)) if value.is_finite() else str(value)
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
+def _float(digits: str) -> float | Decimal:
+    number, exact = float(digits), Decimal(digits)
+    return number if exact == Decimal(repr(number)) else exact
+
+
+def _integer(digits: str) -> int | Decimal:
+    return int(digits) if len(digits) <= 20 and _fits(int(digits)) else Decimal(digits)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) == len(pairs):
+        return value
+    repeated = Repeated(value)
+    repeated.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    return repeated
+
+
+_DECODER = json.JSONDecoder(parse_float=_float, parse_int=_integer, parse_constant=Decimal, object_pairs_hook=_object)

@@ -1,0 +1,70 @@
+"""Who is acting, through which door, and what they may do."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from common.errors import Forbidden, Refused
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    OWNER = "owner"
+    REVIEWER = "reviewer"
+    APPROVER = "approver"
+    AUDITOR = "auditor"
+
+
+class Door(StrEnum):
+    ADMIN = "admin"
+    COMMAND = "command"
+    REST = "rest"
+    MCP = "mcp"
+    RUN = "run"
+    WORKER = "worker"
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    door: Door
+    roles: frozenset[Role] = frozenset()
+    teams: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, user: Any, door: Door = Door.ADMIN) -> "Actor":
+        if not user.is_active:
+            return cls(user.get_username(), door)
+        groups = set(user.groups.values_list("name", flat=True))
+        roles = frozenset(role for role in Role if user.is_superuser or role in groups)
+        return cls(user.get_username(), door, roles, frozenset(user.teams.values_list("name", flat=True)))
+
+    @classmethod
+    def named(cls, name: str, door: Door) -> "Actor":
+        user = User.objects.filter(username=name, is_active=True).first()
+        if user is None:
+            raise Refused(f"There is no active account named {name!r}. Add one with `toolcrib user add`.")
+        return cls.of(user, door)
+
+    def has(self, *roles: Role) -> bool:
+        return not self.roles.isdisjoint(roles)
+
+    def owns(self, team: str | None) -> bool:
+        return self.has(Role.ADMIN) or (self.has(Role.OWNER) and team in self.teams)
+
+    def require(self, *roles: Role, to: str) -> None:
+        if not self.has(*roles):
+            raise Forbidden(f"{self.name} needs the {' or '.join(roles)} role to {to}.")
+
+    def require_owner(self, team: str | None, *, to: str) -> None:
+        if team is None:
+            self.require(Role.ADMIN, to=to)
+        elif not self.owns(team):
+            raise Forbidden(f"{self.name} must be an owner in the team {team}, or an admin, to {to}.")
+
+
+# Names in brackets cannot be usernames.
+SYSTEM = Actor("(toolcrib)", Door.WORKER)
+SHELL = Actor("(shell)", Door.COMMAND, frozenset({Role.ADMIN}))

@@ -1,0 +1,91 @@
+"""The three kinds of process, and running them together."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from django.conf import settings
+from django.db import connection
+
+from common import jobs
+from common.errors import Refused
+
+GRACE_S = 60  # for calls in flight, after SIGTERM
+
+
+def become(module: str, *arguments: str) -> None:
+    """Replace this process, so that signals reach the server and a web master does not carry Django in memory."""
+    connection.close()
+    sys.stdout.flush()
+    # -P keeps the working folder off the import path, where it could shadow one of the apps.
+    os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments])
+
+
+def web(host: str, port: int, workers: int) -> None:
+    become(
+        *("granian", "--interface", "wsgi", "--no-ws", "--http", "1", "--log-level", "error"),
+        *("--host", host, "--port", str(port), "--workers", str(workers)),
+        *("--blocking-threads", str(settings.TOOLCRIB_WEB_THREADS), "--backpressure", "4096", "--backlog", "4096"),
+        *("--respawn-failed-workers", "--respawn-interval", "1", "--workers-kill-timeout", str(GRACE_S)),
+        "toolcrib.wsgi:application",
+    )
+
+
+def worker() -> None:
+    become(
+        *("celery", "--quiet", "--app", "toolcrib.celery", "worker", "--pool", "threads"),
+        *("--concurrency", str(settings.TOOLCRIB_WORKER_THREADS), "--queues", ",".join(jobs.queues())),
+        *("--without-gossip", "--without-mingle", "--without-heartbeat"),
+    )
+
+
+def beat() -> None:
+    become("celery", "--quiet", "--app", "toolcrib.celery", "beat")
+
+
+class Supervisor:
+    """Runs web, worker and beat, and stops them all when one ends or a signal comes."""
+
+    def __init__(self, host: str, port: int, workers: int) -> None:
+        self._stopping = False
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._note_signal)
+        parts: list[Sequence[str]] = [
+            ["web", "--host", host, "--port", str(port), "--workers", str(workers)],
+            ["worker"],
+            ["beat"],
+        ]
+        self._children = {part[0]: subprocess.Popen([sys.executable, "-P", "-m", "toolcrib", *part]) for part in parts}
+
+    def ended(self) -> str | None:
+        return next((name for name, child in self._children.items() if child.poll() is not None), None)
+
+    def wait(self) -> str | None:
+        """The part that ended by itself, or None after a signal."""
+        while not self._stopping and not self.ended():
+            time.sleep(0.2)
+        return None if self._stopping else self.ended()
+
+    def stop(self) -> None:
+        for child in self._children.values():
+            child.terminate()
+        for child in self._children.values():
+            try:
+                child.wait(GRACE_S + 5)
+            except subprocess.TimeoutExpired:
+                child.kill()
+
+    def _note_signal(self, *_: object) -> None:
+        self._stopping = True
+
+
+def require_free(host: str, port: int) -> None:
+    """The server binds with SO_REUSEPORT, and would silently share the port with another install."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise Refused(f"Cannot listen on {host}:{port} ({error}). Choose another with --port.") from None

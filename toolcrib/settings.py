@@ -1,0 +1,197 @@
+"""Settings come from the environment; docs/deployment.md lists them. Importing this module writes nothing."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from django.utils.functional import lazy
+
+import common
+from common import keys
+from toolcrib.logs import LOGGING
+from toolcrib.pages.appearance import UNFOLD
+
+__all__ = ["LOGGING", "UNFOLD"]
+
+env = environ.Env()
+
+# Toolcrib
+
+TOOLCRIB_HOME = Path(env.str("TOOLCRIB_HOME", "") or ".toolcrib").resolve()
+DATABASE_URL = env.str("DATABASE_URL", "")
+REDIS_URL = env.str("REDIS_URL", "")
+TOOLCRIB_EMBEDDED = not DATABASE_URL
+TOOLCRIB_SECRET_KEYS = [secret.strip() for secret in env.list("TOOLCRIB_SECRET_KEYS", default=[]) if secret.strip()]
+TOOLCRIB_PUBLIC_URL = env.str("TOOLCRIB_PUBLIC_URL", "").rstrip("/")
+TOOLCRIB_PROXIES = env.int("TOOLCRIB_PROXIES", 0)
+TOOLCRIB_WEB_THREADS = env.int("TOOLCRIB_WEB_THREADS", 256)
+TOOLCRIB_WORKER_THREADS = env.int("TOOLCRIB_WORKER_THREADS", 32)
+TOOLCRIB_QUEUE = env.str("TOOLCRIB_QUEUE", "toolcrib")
+TOOLCRIB_LEASE_S = env.float("TOOLCRIB_LEASE_S", 30)
+
+TOOLCRIB_MAX_REQUEST_BYTES = env.int("TOOLCRIB_MAX_REQUEST_BYTES", 1 << 20)
+TOOLCRIB_MAX_REPLY_BYTES = env.int("TOOLCRIB_MAX_REPLY_BYTES", 8 << 20)
+TOOLCRIB_MAX_CALLS_PER_TURN = env.int("TOOLCRIB_MAX_CALLS_PER_TURN", 32)
+
+TOOLCRIB_ALLOWED_NETWORKS = env.list("TOOLCRIB_ALLOWED_NETWORKS", default=[])
+TOOLCRIB_CA_FILE = env.str("TOOLCRIB_CA_FILE", "")
+
+TOOLCRIB_RETENTION_DAYS = env.int("TOOLCRIB_RETENTION_DAYS", 0)
+TOOLCRIB_CHECKPOINT_FILE = env.str("TOOLCRIB_CHECKPOINT_FILE", "")
+
+TOOLCRIB_MCP_COMMANDS = env.json("TOOLCRIB_MCP_COMMANDS", default={})
+TOOLCRIB_MCP_ORIGINS = env.list("TOOLCRIB_MCP_ORIGINS", default=[])
+TOOLCRIB_DRIFT_CHECK_S = env.int("TOOLCRIB_DRIFT_CHECK_S", 900)
+TOOLCRIB_METRICS_TOKEN = env.str("TOOLCRIB_METRICS_TOKEN", "")
+
+# Django
+
+DEBUG = env.bool("TOOLCRIB_DEBUG", False)
+SECRET_KEY = lazy(keys.session_secret, str)()  # lazy, so that offline commands need no secret
+ROOT_URLCONF = "toolcrib.urls"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+TIME_ZONE = "UTC"
+USE_I18N = False
+APPEND_SLASH = False
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000  # a bulk review of a large import
+
+INSTALLED_APPS = [
+    "toolcrib",
+    "agents",
+    "gateway",
+    "registry",
+    "audit",
+    "common",
+    "unfold",
+    "unfold.contrib.filters",
+    "unfold.contrib.simple_history",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_json_widget",
+    "simple_history",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+
+MIDDLEWARE = [
+    "toolcrib.middleware.identify_request",
+    "django.middleware.security.SecurityMiddleware",
+    "toolcrib.middleware.skip_browser_middleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(common.__file__).parent.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
+
+DATABASES: dict[str, dict[str, Any]]
+if TOOLCRIB_EMBEDDED:
+    DATABASES = {
+        "default": {
+            "ENGINE": "common.sqlite",
+            "NAME": TOOLCRIB_HOME / "toolcrib.sqlite3",
+            "OPTIONS": {
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 30,
+                # Without recursive triggers, INSERT OR REPLACE would get round the log's delete trigger.
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+                "PRAGMA recursive_triggers=ON; PRAGMA secure_delete=ON",
+            },
+        }
+    }
+else:
+    DATABASES = {"default": env.db_url("DATABASE_URL")}
+    DATABASES["default"]["OPTIONS"] = {
+        "connect_timeout": 5,
+        "prepare_threshold": 2,
+        "pool": {"min_size": 1, "max_size": env.int("TOOLCRIB_DB_CONNECTIONS", 8), "timeout": 10},
+        **DATABASES["default"].get("OPTIONS", {}),
+    }
+
+LOGIN_URL = "admin:login"
+LOGIN_REDIRECT_URL = "admin:index"
+SESSION_COOKIE_AGE = 12 * 3600
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+_public = urlsplit(TOOLCRIB_PUBLIC_URL)
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("TOOLCRIB_ALLOWED_HOSTS", default=[])]
+if _public.hostname:
+    ALLOWED_HOSTS.append(_public.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+if _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+# Libraries
+
+SIMPLE_HISTORY_REVERT_DISABLED = True
+
+REST_FRAMEWORK: dict[str, Any] = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [],
+    "DEFAULT_PERMISSION_CLASSES": [],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "UNAUTHENTICATED_USER": None,
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Toolcrib",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+
+CELERY_APP = "toolcrib.celery.app"
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False  # a lost message costs only time: a sweep finds the row
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
+if REDIS_URL:
+    CELERY_BROKER_URL = REDIS_URL
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
+else:
+    CELERY_BROKER_URL = "filesystem://"
+    CELERY_BROKER_TRANSPORT = "toolcrib.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "data_folder_in": str(TOOLCRIB_HOME / "queue"),
+        "data_folder_out": str(TOOLCRIB_HOME / "queue"),
+        "control_folder": str(TOOLCRIB_HOME / "queue-control"),
+    }
