@@ -1,0 +1,58 @@
+"""The transaction in which configuration changes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from django.contrib.auth.models import User
+from django.db import models, transaction
+
+from audit import log
+from common import db, revision
+from common.roles import Actor
+
+Saved = TypeVar("Saved", bound=models.Model)
+_open: ContextVar[bool] = ContextVar("change", default=False)
+
+
+@contextmanager
+def change() -> Iterator[None]:
+    """Changes run one at a time, so rows read inside the block are current: read them again there.
+
+    Calls go on meanwhile. They wait only from the raising of the revision, which comes last, until the commit.
+    Blocks nest, and the outermost raises the revision. Never update a call's row inside one.
+    """
+    if _open.get():
+        with transaction.atomic():
+            yield
+        return
+    token = _open.set(True)
+    try:
+        with transaction.atomic():
+            db.lock("change")
+            yield
+            if not transaction.get_rollback():
+                revision.advance()
+    finally:
+        _open.reset(token)
+
+
+def save(actor: Actor, instance: Saved, reason: str = "") -> Saved:
+    """Save, naming the actor in the row's history if it keeps one."""
+    if hasattr(instance, "history"):
+        user = User.objects.filter(username=actor.name).first()
+        instance.__dict__.update(_history_user=user, _change_reason=reason[:100] or None)
+    instance.save()
+    return instance
+
+
+def record_change(
+    kind: str, actor: Actor, name: str, old: Mapping[str, Any], new: Mapping[str, Any], **columns: Any
+) -> bool:
+    """Record the old and new value of each field that differs. With no difference, record nothing and say so."""
+    differing = [field for field in {**old, **new} if old.get(field) != new.get(field)]
+    if differing:
+        changes = {field: {"old": old.get(field), "new": new.get(field)} for field in differing}
+        log.record(kind, actor, data={"name": name, "changes": changes}, **columns)
+    return bool(differing)

@@ -1,0 +1,30 @@
+"""An event's digest, computed the same way from a row and from an export. docs/audit-format.md specifies it."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+FORMAT = 1
+FIELDS = (
+    *("format", "id", "at", "kind", "door", "actor", "service", "key", "tool", "version", "call", "run"),
+    *("subject", "about", "status", "reason", "approver", "data", "payload_digest"),
+)
+SALT_BYTES = 16
+
+
+def field_text(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return "" if value is None else str(value)
+
+
+def event_digest(event: Mapping[str, Any]) -> bytes:
+    """SHA-256 over each field's UTF-8 text as a netstring, which needs no canonical JSON."""
+    texts = [field_text(event[name]).encode() for name in FIELDS]
+    return hashlib.sha256(b"".join([b"%d:%b," % (len(text), text) for text in texts])).digest()
+
+
+def payload_digest(salted: bytes) -> str:
+    """`salted` is the salt followed by the payload's JSON text."""
+    return hashlib.sha256(salted).hexdigest()
