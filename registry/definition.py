@@ -1,0 +1,126 @@
+"""Everything that a reviewer signs. This is the manifest's form of a tool, and the stored form of a version."""
+
+import re
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+FORMAT = 1
+PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9_-]{1,64}$")]
+Rule = Annotated[str, StringConstraints(min_length=1, max_length=4096)]
+PersonalData = Literal["email", "phone", "card", "iban", "ssn", "cn_id", "secret"]
+ALL_PERSONAL_DATA: tuple[PersonalData, ...] = get_args(PersonalData)
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
+
+
+class Parameter(Spec):
+    location: Literal["query", "header", "body"] = Field(alias="in")
+    """`body` makes this argument the whole body."""
+    name: str | None = None
+    """Its name on the wire, where that differs."""
+    explode: bool = True
+    """In a query: repeat the key for each item, or else join the items with commas."""
+
+
+class Http(Spec):
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+    path: str = Field(pattern=r"^/[^#\s]*$")
+    """Added to the backend's URL. `{name}` stands for an argument."""
+    headers: dict[str, Rule] = {}
+    """Header name to CEL."""
+    parameters: dict[str, Parameter] = {}
+    """Where single arguments go. Others go in the query for GET and DELETE, else in the body."""
+    encoding: Literal["json", "form"] = "json"
+
+
+class Mcp(Spec):
+    tool: str = Field(min_length=1)
+    """The tool's name on the upstream server."""
+
+
+class Result(Spec):
+    fields: list[str] | None = None
+    """The fields to keep. A dot reaches into objects and lists: `items.sku`."""
+    mask: list[PersonalData] = list(ALL_PERSONAL_DATA)
+    trusted: bool = False
+    """Whether nobody outside your organisation can put text into the result."""
+    max_bytes: int = Field(default=65_536, ge=256, le=8 << 20)
+
+
+class Approval(Spec):
+    when: Rule | None = None
+    """`always`, `never` or CEL. The default is `always` for a write and `never` for a read."""
+    by: Literal["staff", "subject"] = "staff"
+    team: Name | None = None
+    after_untrusted: Literal["ask", "deny", "allow"] | None = None
+    """For writes. The default is `ask`, or `allow` where `when` is `never`."""
+    summary: str | None = None
+    """A sentence for the approver. `{name}` stands for an argument."""
+    expires_s: int = Field(default=86_400, ge=1, le=30 * 86_400)
+
+
+class Reconcile(Spec):
+    tool: Name
+    """A read tool that the calling service is granted."""
+    arguments: dict[str, Rule] = {}
+    """CEL over the write's `args`, `subject` and `call.id`."""
+    done_when: Rule
+    """CEL over the same and the read's `result`. True settles the write as done."""
+
+
+class Definition(Spec):
+    description: str = Field(max_length=16_384)
+    effect: Literal["read", "write"]
+    input_schema: dict[str, Any] = {"type": "object", "properties": {}}
+    output_schema: dict[str, Any] | None = None
+    backend: Name
+    http: Http | None = None
+    mcp: Mcp | None = None
+    timeout_s: float = Field(default=30, gt=0, le=300)
+    retries: int = Field(default=1, ge=0, le=3)
+    """Further attempts at a read, within its timeout. A write is never retried."""
+    bind: dict[str, Rule] = {}
+    """Argument name to CEL. The gateway adds these; the model never sees or sets them."""
+    unmask: list[str] = []
+    """The arguments in which a placeholder is turned back into the real value."""
+    result: Result = Result()
+    approval: Approval = Approval()
+    about: list[Rule] = []
+    """CEL giving the ids of people that a call concerns besides its subject."""
+    strict: Literal["auto", "required", "never"] = "auto"
+    reconcile: Reconcile | None = None
+
+    @model_validator(mode="after")
+    def has_one_binding(self) -> Self:
+        if (self.http is None) == (self.mcp is None):
+            raise ValueError("give exactly one of `http` and `mcp`")
+        return self
+
+    @property
+    def is_write(self) -> bool:
+        return self.effect == "write"
+
+    @property
+    def approval_rule(self) -> str:
+        return self.approval.when or ("always" if self.is_write else "never")
+
+    @property
+    def after_untrusted(self) -> str:
+        if not self.is_write:
+            return "allow"
+        return self.approval.after_untrusted or ("allow" if self.approval_rule == "never" else "ask")
+
+    def stored(self) -> dict[str, Any]:
+        """With every default written out, so that a later release's defaults cannot alter what was reviewed."""
+        return {"format": FORMAT, **self.model_dump(mode="json", include=set(Definition.model_fields))}
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Definition":
+        if stored["format"] != FORMAT:
+            raise ValueError(f"a definition in format {stored['format']} needs a newer Toolcrib")
+        return Definition.model_validate({key: value for key, value in stored.items() if key != "format"})

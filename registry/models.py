@@ -1,0 +1,142 @@
+from datetime import date
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from simple_history.models import HistoricalRecords
+
+from common import triggers
+from common.fields import JSONText
+from common.models import Named, Revocable, StoredSecret, Team
+from registry.definition import Definition
+
+
+class Backend(Named):
+    class Kind(models.TextChoices):
+        HTTP = "http", "HTTP"
+        MCP = "mcp", "MCP"
+
+    kind = models.CharField(max_length=8, choices=Kind, default=Kind.HTTP)
+    url = models.CharField("URL", max_length=2000)  # for a stdio MCP server: `stdio:NAME` of TOOLCRIB_MCP_COMMANDS
+    url_from_env = models.CharField(max_length=200, blank=True, editable=False)  # so that `dump` can write it back
+    proposed_url = models.CharField(max_length=2000, blank=True, editable=False)
+    proposed_by = models.CharField(max_length=150, blank=True, editable=False)
+    max_concurrent = models.PositiveIntegerField(default=200, help_text="Calls in flight, per process.")
+    history = HistoricalRecords()
+
+    class Meta:
+        ordering = ["name"]
+
+    @property
+    def credential(self) -> "Credential | None":
+        """The newest. If that is revoked, calls are refused rather than sent without one."""
+        return max(self.credentials.all(), key=lambda credential: credential.pk, default=None)
+
+
+class Credential(StoredSecret):
+    """`secret` is `{"value"}` for a plain header, and `{"client_id", "client_secret"}` for OAuth2."""
+
+    kind = "credential"
+
+    backend = models.ForeignKey(Backend, models.PROTECT, related_name="credentials")
+    header = models.CharField(max_length=100, default="Authorization")
+    token_url = models.CharField(max_length=2000, blank=True)  # set for OAuth2 client credentials
+    scope = models.CharField(max_length=500, blank=True)
+    source = JSONText(default=dict, editable=False)  # the manifest's own words for it, which hold no secret
+
+    def __str__(self) -> str:
+        return str(self.backend)
+
+
+class Tool(Named, Revocable):
+    kind = "tool"
+
+    team = models.ForeignKey(Team, models.PROTECT, related_name="tools")
+    history = HistoricalRecords()
+
+    class Meta:
+        ordering = ["name"]
+
+    def owning_team(self) -> str:
+        return self.team.name
+
+    def event_fields(self) -> dict[str, object]:
+        return {"tool": self.name}
+
+
+class State(models.TextChoices):
+    DRAFT = "draft"
+    IN_REVIEW = "in_review", "In review"
+    REJECTED = "rejected"
+    PUBLISHED = "published"
+    DEPRECATED = "deprecated"
+    RETIRED = "retired"
+
+
+class Version(Revocable):
+    kind = "version"
+
+    tool = models.ForeignKey(Tool, models.PROTECT, related_name="versions")
+    number = models.PositiveIntegerField()
+    state = models.CharField(max_length=16, choices=State, default=State.DRAFT, db_index=True)
+    content = JSONText()  # Definition.stored()
+    backend = models.ForeignKey(Backend, models.PROTECT, related_name="versions")
+    authors = JSONText(default=list)  # usernames; none of them may review it
+    note = models.TextField(blank=True)  # for the reviewer
+    created_at = models.DateTimeField(default=timezone.now)
+    submitted_at = models.DateTimeField(null=True, blank=True)
+    reviewer = models.CharField(max_length=150, blank=True)
+    review_comment = models.TextField(blank=True)
+    reviewed_at = models.DateTimeField(null=True, blank=True)
+    published_at = models.DateTimeField(null=True, blank=True)
+    breaking = models.BooleanField(default=False)  # against the version published before it; set on publishing
+    deprecated_at = models.DateTimeField(null=True, blank=True)
+    sunset = models.DateField(null=True, blank=True)
+    successor = models.CharField(max_length=80, blank=True)  # TOOL or TOOL@VERSION
+    history = HistoricalRecords()
+
+    class Meta:
+        ordering = ["tool_id", "-number"]
+        constraints = [
+            models.UniqueConstraint(fields=["tool", "number"], name="version_number"),
+            models.CheckConstraint(
+                condition=Q(published_at=None) | ~Q(reviewer=""), name="published_version_has_a_reviewer"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool.name}@{self.number}"
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition.load(self.content)
+
+    def retired_on(self, day: date) -> bool:
+        """By the date alone, so that it does not depend on a job having run."""
+        return self.state == State.RETIRED or (self.sunset is not None and day >= self.sunset)
+
+    def owning_team(self) -> str:
+        return self.tool.team.name
+
+    def event_fields(self) -> dict[str, object]:
+        return {"tool": self.tool.name, "version": self.number}
+
+
+_FROZEN = " OR ".join(f"NEW.{name} <> OLD.{name}" for name in ("content", "backend_id", "tool_id", "number", "authors"))
+triggers.declare(
+    triggers.Trigger(
+        "registry_version_frozen",
+        "registry_version",
+        "BEFORE UPDATE",
+        when=f"OLD.state <> 'draft' AND (NEW.state = 'draft' OR {_FROZEN})",
+        refuse="a submitted version is frozen",
+    ),
+    triggers.Trigger(
+        "registry_version_kept",
+        "registry_version",
+        "BEFORE DELETE",
+        when="OLD.state <> 'draft'",
+        refuse="a submitted version is kept",
+    ),
+)

@@ -1,0 +1,45 @@
+"""Revoking anything, and lifting a revocation."""
+
+from django.utils import timezone
+
+from audit import log
+from audit.changes import change, save
+from common import jobs, jsontext
+from common.errors import Refused
+from common.models import Revocable, StoredSecret
+from common.roles import Actor
+
+
+def revoke(actor: Actor, target: Revocable, reason: str = "") -> bool:
+    """Once this returns, no call that needs `target` is admitted anywhere. False if it was revoked already."""
+    with change():
+        target.refresh_from_db()
+        actor.require_owner(target.owning_team(), to=f"revoke the {target.kind} {target}")
+        if target.revoked:
+            return False
+        target.revoked_at, target.revoked_by = timezone.now(), actor.name
+        target.revoked_reason = jsontext.well_formed(reason)
+        if isinstance(target, StoredSecret):
+            target.secret = None
+        _store(actor, target, "revoked", reason)
+        # Only tidying up: waiting calls and runs are admitted afresh whether or not these jobs run.
+        jobs.wake("gateway.withdraw_revoked")
+        jobs.wake("agents.stop_revoked")
+    return True
+
+
+def lift(actor: Actor, target: Revocable, reason: str = "") -> None:
+    with change():
+        target.refresh_from_db()
+        actor.require_owner(target.owning_team(), to=f"lift the revocation of the {target.kind} {target}")
+        if target.permanent:
+            raise Refused(f"A revoked {target.kind} is gone for good. Make a new one.")
+        if not target.revoked:
+            raise Refused(f"The {target.kind} {target} is not revoked.")
+        target.revoked_at, target.revoked_by, target.revoked_reason = None, "", ""
+        _store(actor, target, "restored", reason)
+
+
+def _store(actor: Actor, target: Revocable, verb: str, reason: str) -> None:
+    save(actor, target, verb.capitalize())
+    log.record(f"{target.kind}.{verb}", actor, data={"name": str(target), "reason": reason}, **target.event_fields())

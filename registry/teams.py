@@ -1,0 +1,29 @@
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+
+from audit import log
+from audit.changes import change
+from common.errors import Refused
+from common.models import Team, valid_name
+from common.roles import Actor, Role
+
+
+def ensure_team(actor: Actor, name: str) -> Team:
+    """A team is created when first named, and an owner who names it joins it.
+
+    The `actor` passed in does not learn of that: read it again with `Actor.named`.
+    """
+    if team := Team.objects.filter(name=name).first():
+        return team
+    actor.require(Role.ADMIN, Role.OWNER, to=f"create the team {name}")
+    try:
+        valid_name(name)
+    except ValidationError as error:
+        raise Refused(f"The team's name {name!r}: {error.messages[0]}") from None
+    with change():
+        team, created = Team.objects.get_or_create(name=name)
+        if created:
+            founders = list(User.objects.filter(username=actor.name)) if actor.has(Role.OWNER) else []
+            team.members.set(founders)
+            log.record("team.created", actor, data={"name": name, "members": [user.username for user in founders]})
+    return team
