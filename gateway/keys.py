@@ -1,0 +1,65 @@
+"""Services' keys: shown once, stored as a digest."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from audit.changes import change, record_change
+from common.errors import Refused
+from common.roles import Actor, Role
+from gateway.models import Key, Scope, Service
+
+DEFAULT_SCOPES = (Scope.CALL, Scope.RUN)
+TOKEN = re.compile(r"(tc_[0-9a-f]{12})_[A-Za-z0-9]{40,64}")
+
+
+def digest(token: str) -> str:
+    """A key is 192 random bits, so a fast hash is enough."""
+    return f"sha256:{hashlib.sha256(token.encode()).hexdigest()}"
+
+
+def prefix_of(token: str) -> str | None:
+    found = TOKEN.fullmatch(token)
+    return found[1] if found else None
+
+
+def create_key(
+    actor: Actor, service: Service, scopes: Iterable[str] = DEFAULT_SCOPES, expires_at: datetime | None = None
+) -> tuple[Key, str]:
+    """The row, and the only copy of the key itself."""
+    actor.require(Role.ADMIN, to="create a key")
+    wanted = sorted({str(scope) for scope in scopes})
+    if not wanted or not set(wanted) <= set(Scope.values):
+        raise Refused(f"Choose one or more of the scopes {', '.join(Scope.values)}.")
+    if expires_at and expires_at <= timezone.now():
+        raise Refused("The key's expiry is in the past.")
+    prefix = f"tc_{secrets.token_hex(6)}"
+    token = f"{prefix}_{secrets.token_hex(24)}"
+    with change():
+        service.refresh_from_db()
+        if service.revoked:
+            raise Refused(f"The service {service} is revoked. Lift that first.")
+        key = service.keys.create(
+            prefix=prefix, digest=digest(token), scopes=wanted, expires_at=expires_at, created_by=actor.name
+        )
+        new = {"scopes": wanted, "expires_at": expires_at}
+        record_change("key.created", actor, prefix, {}, new, **key.event_fields())
+    return key, token
+
+
+def rotate_key(actor: Actor, key: Key, overlap: timedelta) -> tuple[Key, str]:
+    """A new key with the same scopes and lifetime. The old one works for `overlap` more at most."""
+    actor.require(Role.ADMIN, to="rotate a key")
+    with change():
+        key.refresh_from_db()
+        now, old = timezone.now(), key.expires_at
+        successor = create_key(actor, key.service, key.scopes, old and now + (old - key.created_at))
+        key.expires_at = min(old, now + overlap) if old else now + overlap
+        key.save()
+        new = {"expires_at": key.expires_at, "successor": successor[0].prefix}
+        record_change("key.rotated", actor, key.prefix, {"expires_at": old}, new, **key.event_fields())
+    return successor

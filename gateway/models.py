@@ -1,0 +1,217 @@
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from simple_history.models import HistoricalRecords
+
+from common import triggers
+from common.fields import EncryptedJSON, JSONText
+from common.models import Named, Revocable
+from gateway.outcomes import UNSETTLED, Reason, Status
+from gateway.terms import Terms
+from registry.models import Tool
+
+_UNSETTLED = Q(status__in=[status.value for status in UNSETTLED])
+
+
+class Service(Named, Revocable):
+    kind = "service"
+
+    description = models.TextField(blank=True)
+    daily_calls = models.PositiveIntegerField(
+        null=True, blank=True, help_text="Tool calls that its hosted runs may make in a UTC day."
+    )
+    daily_cost = models.DecimalField(
+        max_digits=14, decimal_places=6, null=True, blank=True, help_text="US dollars that its runs may cost in a day."
+    )
+    history = HistoricalRecords()
+
+    class Meta:
+        ordering = ["name"]
+
+    def event_fields(self) -> dict[str, object]:
+        return {"service": self.name}
+
+
+class Scope(models.TextChoices):
+    CALL = "call"
+    RUN = "run"
+    CONFIRM = "confirm"
+    AUDIT = "audit"
+
+
+class Key(Revocable):
+    kind = "key"
+    permanent = True
+
+    service = models.ForeignKey(Service, models.PROTECT, related_name="keys")
+    prefix = models.CharField(max_length=16, unique=True, editable=False)
+    digest = models.CharField(max_length=72, editable=False)
+    scopes = JSONText(default=list)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    created_by = models.CharField(max_length=150, editable=False)
+
+    def __str__(self) -> str:
+        return self.prefix
+
+    def event_fields(self) -> dict[str, object]:
+        return {"service": self.service.name, "key": self.prefix}
+
+
+class Grant(models.Model):
+    service = models.ForeignKey(Service, models.PROTECT, related_name="grants")
+    tool = models.ForeignKey(Tool, models.PROTECT, related_name="grants")
+    baseline = models.PositiveIntegerField(default=0)  # a version's number; 0 for the first ever published
+    content = JSONText(default=dict)  # {"format": 1, …Terms}
+    granted_by = models.CharField(max_length=150)
+    granted_at = models.DateTimeField(default=timezone.now)
+    history = HistoricalRecords()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["service", "tool"], name="one_grant")]
+
+    def __str__(self) -> str:
+        return f"{self.service} → {self.tool}"
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms.model_validate({key: value for key, value in self.content.items() if key != "format"})
+
+
+class SubjectBlock(Revocable):
+    """A subject that is, or was, revoked. It holds no identifier, so it outlives an erasure."""
+
+    kind = "subject"
+
+    lookup = models.CharField(max_length=40, unique=True, editable=False)
+    pseudonym = models.CharField(max_length=32, editable=False)
+
+    class Meta:
+        verbose_name = "revoked subject"
+
+    def __str__(self) -> str:
+        return self.pseudonym
+
+    def event_fields(self) -> dict[str, object]:
+        return {"subject": self.pseudonym}
+
+
+class Call(models.Model):
+    """Where a call stands. Its arguments and result are in the payloads of the two events that it names.
+
+    It has no foreign keys: checking them would lock rows on every call.
+    """
+
+    id = models.UUIDField(primary_key=True)
+    created_at = models.DateTimeField()
+    door = models.CharField(max_length=16)
+    service = models.CharField(max_length=64)
+    key = models.CharField(max_length=16, blank=True)
+    started_by = models.CharField(max_length=150, blank=True)
+    tool = models.CharField(max_length=64, blank=True)  # empty if there is no such tool: the name is a caller's text
+    version = models.PositiveIntegerField(null=True)
+    is_write = models.BooleanField()
+    subject = models.CharField(max_length=32, blank=True)  # a pseudonym
+    conversation = models.CharField(max_length=40, blank=True)  # blind digests, as are the next three
+    idempotency = models.CharField(max_length=40, null=True)
+    fingerprint = models.CharField(max_length=40, null=True)  # what was asked under the idempotency key
+    identity = models.CharField(max_length=40, null=True)  # equal for identical writes
+    run = models.UUIDField(null=True)
+    status = models.CharField(max_length=16, choices=[(status.value, status.value) for status in Status])
+    reason = models.CharField(max_length=32, blank=True)
+    decision_event = models.UUIDField()
+    outcome_event = models.UUIDField(null=True)
+    approval_by = models.CharField(max_length=8, blank=True)
+    approval_team = models.CharField(max_length=64, blank=True)
+    expires_at = models.DateTimeField(null=True)
+    approver = models.CharField(max_length=150, blank=True, db_default="")  # a username, or the subject's pseudonym
+    approved_at = models.DateTimeField(null=True)
+    lease_until = models.DateTimeField(null=True)
+    reconcile_attempts = models.PositiveSmallIntegerField(db_default=0)
+    finished_at = models.DateTimeField(null=True)
+    duration_ms = models.FloatField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["idempotency"], condition=Q(idempotency__isnull=False), name="call_key"),
+            models.UniqueConstraint(
+                fields=["identity"], condition=Q(identity__isnull=False) & _UNSETTLED, name="one_unsettled_write"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["status", "id"], condition=_UNSETTLED, name="call_unsettled"),
+            models.Index(fields=["tool", "id"], name="call_tool"),
+            models.Index(fields=["identity", "id"], condition=Q(identity__isnull=False), name="call_identity"),
+            models.Index(fields=["run", "id"], condition=Q(run__isnull=False), name="call_run"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.tool or 'Unknown tool'} call {self.id}"
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.reason == Reason.APPROVAL_REQUIRED and self.approved_at is None
+
+
+class Exposure(models.Model):
+    """Something that a conversation has seen. The text itself is in the event's payload."""
+
+    class Kind(models.TextChoices):
+        WORDS = "words"  # the end user's own
+        TRUSTED = "trusted"
+        UNTRUSTED = "untrusted"
+
+    conversation = models.CharField(max_length=40)
+    kind = models.CharField(max_length=12, choices=Kind)
+    call = models.UUIDField()
+    event = models.UUIDField()
+
+    class Meta:
+        indexes = [models.Index(fields=["conversation", "kind", "id"], name="exposure_conversation")]
+
+
+class Charge(models.Model):
+    """What one call adds to its grant's running totals."""
+
+    call = models.OneToOneField(Call, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    grant_bucket = models.CharField(max_length=40)
+    subject_bucket = models.CharField(max_length=40)
+    amounts = EncryptedJSON()  # by the text of each total's `sum`
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["grant_bucket", "at"], name="charge_grant"),
+            models.Index(fields=["subject_bucket", "at"], name="charge_subject"),
+        ]
+
+
+class RateHit(models.Model):
+    """The rate counters, where there is no Redis."""
+
+    bucket = models.CharField(max_length=40)
+    call = models.UUIDField()
+    expires_at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["bucket", "expires_at"], name="ratehit_bucket")]
+
+
+triggers.declare(
+    triggers.Trigger(
+        "gateway_key_stays_revoked",
+        "gateway_key",
+        "BEFORE UPDATE",
+        when="OLD.revoked_at IS NOT NULL AND NEW.revoked_at IS NULL",
+        refuse="a revoked key is gone for good",
+    ),
+    triggers.Trigger(
+        "gateway_call_runs_once",
+        "gateway_call",
+        "BEFORE UPDATE",
+        when="NEW.status <> OLD.status AND OLD.status <> 'pending' AND NEW.status IN ('pending', 'running')",
+        refuse="a call that has started never starts again",
+    ),
+)

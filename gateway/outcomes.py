@@ -1,0 +1,120 @@
+"""How a call can stand, and why."""
+
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    DENIED = "denied"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+class Reason(StrEnum):
+    APPROVAL_REQUIRED = "approval_required"
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    POLICY = "policy"
+    UNGROUNDED_ARGUMENT = "ungrounded_argument"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    PAUSED = "paused"
+    REVOKED = "revoked"
+    RETIRED = "retired"
+    IDEMPOTENCY_CONFLICT = "idempotency_conflict"
+    UNRESOLVED_WRITE = "unresolved_write"
+    VERSION_MISMATCH = "version_mismatch"
+    RATE_LIMITED = "rate_limited"
+    BUSY = "busy"
+    LIMITER_UNAVAILABLE = "limiter_unavailable"
+    BACKEND_ERROR = "backend_error"
+    INVALID_RESULT = "invalid_result"
+    UNREACHABLE = "unreachable"
+    TIMEOUT = "timeout"
+    INTERRUPTED = "interrupted"
+
+
+IN_PROGRESS = (Status.PENDING, Status.RUNNING)
+UNSETTLED = (*IN_PROGRESS, Status.UNKNOWN)
+
+_HTTP_BY_STATUS = {
+    Status.SUCCEEDED: 200,
+    Status.PENDING: 202,
+    Status.RUNNING: 202,
+    Status.FAILED: 502,
+    Status.UNKNOWN: 504,
+}
+_HTTP_BY_REFUSAL: dict[Reason | None, int] = {
+    Reason.UNKNOWN_TOOL: 404,
+    Reason.INVALID_ARGUMENTS: 422,
+    Reason.REVOKED: 410,
+    Reason.RETIRED: 410,
+    Reason.IDEMPOTENCY_CONFLICT: 409,
+    Reason.UNRESOLVED_WRITE: 409,
+    Reason.VERSION_MISMATCH: 409,
+    Reason.RATE_LIMITED: 429,
+    Reason.BUSY: 429,
+    Reason.LIMITER_UNAVAILABLE: 503,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ApprovalRequest:
+    by: str
+    summary: str
+    expires_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Deprecation:
+    since: datetime
+    sunset: date
+    successor: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A call as its caller sees it."""
+
+    id: UUID
+    tool: str
+    version: int | None
+    status: Status
+    reason: Reason | None = None
+    message: str | None = None  # for a model to act on
+    result: Any = None
+    approval: ApprovalRequest | None = None
+    content: list[dict[str, Any]] = field(default_factory=list)  # an MCP backend's blocks that are not text
+    retry_after: int | None = None
+    deprecation: Deprecation | None = None
+    replayed: bool = False  # an earlier call was given back, and nothing was sent
+
+    @property
+    def in_progress(self) -> bool:
+        return self.status in IN_PROGRESS
+
+    @property
+    def http_status(self) -> int:
+        if self.status == Status.DENIED:
+            return _HTTP_BY_REFUSAL.get(self.reason, 403)
+        return 504 if self.reason == Reason.TIMEOUT else _HTTP_BY_STATUS[self.status]
+
+    def public(self) -> dict[str, Any]:
+        body = {
+            "id": self.id,
+            "tool": self.tool,
+            "version": self.version,
+            "status": self.status,
+            "reason": self.reason,
+            "message": self.message,
+            "result": self.result,
+            "approval": self.approval,
+        }
+        return {**body, "content": self.content} if self.content else body

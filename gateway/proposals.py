@@ -1,0 +1,51 @@
+"""What a door hands to the call path."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import Field, StringConstraints
+
+from common.roles import Door
+from registry.definition import Spec
+
+Identifier = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+
+
+class Subject(Spec):
+    """The end user that a call is for, as the authenticated service asserts it."""
+
+    id: Identifier = Field(coerce_numbers_to_str=True)
+    roles: list[str] = []
+    attributes: dict[str, Any] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    service: str
+    key: str  # the key's public prefix; empty when a person tries a tool or an agent in the admin
+    door: Door
+    user: str = ""  # that person, who may not approve what they started
+
+
+@dataclass(frozen=True, slots=True)
+class Unparsed:
+    """Arguments that a model wrote as broken JSON. The call is refused, and recorded with this text."""
+
+    text: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    tool: str
+    arguments: Any  # as `jsontext.loads` gave them, or Unparsed
+    version: int | None = None
+    subject: Subject | None = None
+    conversation: str | None = None
+    user_input: str | None = None
+    idempotency_key: str | None = None
+    # For doors whose keys are made from a model's call ids: a refusal is then final too, so resending repeats nothing.
+    keep_refusal: bool = False
+    run: UUID | None = None
+    traceparent: str = ""

@@ -1,0 +1,95 @@
+"""Real Toolcrib processes on loopback."""
+
+import contextlib
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import httpx2
+
+from tests.support import environment
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, timeout=60):
+    """The condition's first true value. The timeout only ends a test that would otherwise hang."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def answers(url):
+    with contextlib.suppress(httpx2.TransportError):
+        return httpx2.get(url, trust_env=False, verify=False, timeout=30).status_code < 500
+    return False
+
+
+class Install:
+    """Runs commands and servers against one database. `env` adds to the test process's environment."""
+
+    def __init__(self, **env):
+        self.env = env
+        self.started = []
+
+    @classmethod
+    def empty(cls, **env):
+        """An install of its own, not yet migrated."""
+        name = f"{environment.NAME}_{secrets.token_hex(3)}"
+        home = str(environment.HOME / name)
+        return cls(TOOLCRIB_HOME=home, TOOLCRIB_QUEUE=name, DATABASE_URL=environment.new_database(), **env)
+
+    def run(self, *arguments, input=None, check=True, **env):
+        done = subprocess.run(
+            [sys.executable, "-m", "toolcrib", *map(str, arguments)],
+            env={**os.environ, **self.env, **env},
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=180,
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    def start(self, *arguments, stdout=None, **env):
+        process = subprocess.Popen(
+            [sys.executable, "-m", "toolcrib", *map(str, arguments)],
+            env={**os.environ, **self.env, **env},
+            stdout=stdout,
+            text=True,
+            start_new_session=True,
+        )
+        self.started.append(process)
+        return process
+
+    def web(self, workers=1, command="web", **env):
+        """The started process, with its `url`, once it answers."""
+        port = free_port()
+        process = self.start(command, "--port", port, "--workers", workers, **env)
+        process.url = f"http://127.0.0.1:{port}"
+        eventually(lambda: process.poll() is not None or answers(f"{process.url}/api/v1/tools"))
+        assert process.poll() is None, "the server ended"
+        return process
+
+    def kill(self, process):
+        """kill -9, of the process and its children."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        self.started.remove(process)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in list(self.started):
+            self.kill(process)
