@@ -1,9 +1,12 @@
 """Everything that a reviewer signs. This is the manifest's form of a tool, and the stored form of a version."""
 
+import os
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+
+from common.errors import Refused
 
 FORMAT = 1
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -16,6 +19,17 @@ ALL_PERSONAL_DATA: tuple[PersonalData, ...] = get_args(PersonalData)
 
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
+
+
+class FromEnv(Spec):
+    from_env: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$")
+    """The name of an environment variable, read when the manifest is applied."""
+
+    def read(self) -> str:
+        # A secret mounted from a file usually ends in a line break.
+        if value := os.environ.get(self.from_env, "").strip():
+            return value
+        raise Refused(f"The environment variable {self.from_env} is not set.")
 
 
 class Parameter(Spec):
