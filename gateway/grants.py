@@ -8,10 +8,9 @@ from common.errors import Refused
 from common.roles import Actor
 from gateway.models import Grant, Service
 from gateway.terms import Terms
-from registry import rules
+from registry import rules, schemas
 from registry.definition import Definition
 from registry.models import State, Tool, Version
-from registry.validation import closed, declared_arguments
 
 FORMAT = 1
 
@@ -35,9 +34,7 @@ def resolve(grant: Grant, versions: Iterable[Version]) -> Version | None:
 
 def check_terms(terms: Terms, definition: Definition) -> None:
     """Refuse terms that could never work with this definition."""
-    schema = definition.input_schema
-    open_ended = closed(schema).get("additionalProperties") is not False or "patternProperties" in schema
-    names = None if open_ended else {*declared_arguments(schema), *definition.bind}
+    names = schemas.argument_names(definition.input_schema, definition.bind)
     texts = [("when", terms.when, True), *[("totals", total.sum, False) for total in terms.totals]]
     for field, text, boolean in texts:
         try:

@@ -1,34 +1,177 @@
-"""Backends and their credentials."""
+"""Backends and their credentials. Saving what is already there needs no role, and records nothing."""
 
 from typing import Any
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
+
 from audit.changes import change, record_change, save
 from common import addresses
+from common.errors import Forbidden, Refused
 from common.roles import Actor, Role
 from registry import secrets
-from registry.models import Backend, Credential
+from registry.lint import BackendFacts
+from registry.lint.wiring import header_fault
+from registry.models import Backend, Credential, State
+
+FIELDS = ("url", "kind", "max_concurrent", "url_from_env", "proposed_url")
 
 
-def save_backend(actor: Actor, name: str, url: str, kind: str = "http", max_concurrent: int = 200) -> Backend:
-    actor.require(Role.ADMIN, to=f"create the backend {name}")
-    addresses.check_url(url)
+def save_backend(
+    actor: Actor,
+    name: str,
+    url: str,
+    kind: str | None = None,
+    max_concurrent: int | None = None,
+    *,
+    url_from_env: str | None = None,
+) -> Backend:
+    """Create the backend, or change what is given. Once a submitted version uses it, a new URL is only proposed."""
     with change():
-        new: dict[str, Any] = {"url": url, "kind": kind, "max_concurrent": max_concurrent}
-        backend = save(actor, Backend(name=name, **new))
-        record_change("backend.created", actor, name, {}, new)
+        backend = Backend.objects.filter(name=name).first() or Backend(name=name)
+        old = _values(backend) if backend.pk else {}
+        if url_from_env is not None or url != backend.url:
+            backend.url_from_env = url_from_env or ""
+        backend.kind = kind or backend.kind
+        backend.max_concurrent = backend.max_concurrent if max_concurrent is None else max_concurrent
+        if not (old and backend.versions.exclude(state=State.DRAFT).exists()):
+            backend.url = url
+        elif url not in (backend.url, backend.proposed_url):
+            backend.proposed_url, backend.proposed_by = url, actor.name
+        if _values(backend) == old:
+            return backend
+        actor.require(Role.ADMIN, to=f"{'change' if old else 'create'} the backend {name}")
+        if old and backend.kind != old["kind"] and backend.versions.exists():
+            raise Refused(f"Tools use the backend {name}, so its kind cannot change. Make another backend.")
+        _check(backend, url)
+        save(actor, backend)
+        proposed = old and backend.proposed_url != old["proposed_url"]
+        event = "backend.url_proposed" if proposed else "backend.changed" if old else "backend.created"
+        record_change(event, actor, name, old, _values(backend))
     return backend
 
 
-def set_credential(actor: Actor, backend: Backend, value: str, header: str = "Authorization") -> Credential:
-    actor.require(Role.ADMIN, to=f"set the credential of {backend}")
+def approve_url(actor: Actor, backend: Backend, url: str | None = None) -> Backend:
+    """`url` is the one that the actor saw, by default the one in `backend`. A later proposal is not approved unseen."""
+    actor.require(Role.REVIEWER, Role.ADMIN, to=f"review the URL of {backend}")
     with change():
-        credential = backend.credential
+        old = _reread_proposal(backend, url)
+        if actor.name == backend.proposed_by:
+            raise Forbidden(f"{actor.name} proposed the new URL of {backend}, so someone else must approve it.")
+        _check(backend, backend.proposed_url)
+        backend.url = backend.proposed_url
+        return _close_proposal(actor, backend, old, "approved")
+
+
+def reject_url(actor: Actor, backend: Backend, url: str | None = None) -> Backend:
+    actor.require(Role.REVIEWER, Role.ADMIN, to=f"review the URL of {backend}")
+    with change():
+        return _close_proposal(actor, backend, _reread_proposal(backend, url), "rejected")
+
+
+def set_credential(
+    actor: Actor,
+    backend: Backend,
+    value: str,
+    header: str = "Authorization",
+    *,
+    prefix: str = "",
+    source: dict[str, Any] | None = None,
+) -> Credential:
+    """Send `value` in a header. A `prefix` that ends in a letter or digit, such as `Bearer`, gets a space after it."""
+    if fault := header_fault(header):
+        raise Refused(fault)
+    secret = {"value": f"{prefix}{' ' if prefix[-1:].isalnum() else ''}{value}"}
+    return _store(actor, backend, secret, value, header=header, token_url="", scope="", source=source or {})
+
+
+def set_oauth2(
+    actor: Actor,
+    backend: Backend,
+    token_url: str,
+    client_id: str,
+    client_secret: str,
+    scope: str = "",
+    *,
+    source: dict[str, Any] | None = None,
+) -> Credential:
+    """Send a bearer token that is fetched with OAuth2 client credentials."""
+    addresses.check_url(token_url)
+    if not client_id.strip():
+        raise Refused("The client id is empty.")
+    fields = {"header": "Authorization", "token_url": token_url, "scope": scope, "source": source or {}}
+    return _store(actor, backend, {"client_id": client_id, "client_secret": client_secret}, client_secret, **fields)
+
+
+def named(name: str) -> Backend:
+    if backend := Backend.objects.filter(name=name).first():
+        return backend
+    raise Refused(f"There is no backend named {name!r}.")
+
+
+def facts(backend: Backend) -> BackendFacts:
+    credential = backend.credential
+    return BackendFacts(backend.kind, credential.header if credential else None)
+
+
+def _store(actor: Actor, backend: Backend, secret: dict[str, str], confidential: str, **fields: Any) -> Credential:
+    with change():
+        credential = backend.credentials.order_by("pk").last()
         if credential is None or credential.revoked:
             credential = Credential(backend=backend)
-        old = {"header": credential.header, "fingerprint": credential.fingerprint[:8]} if credential.pk else {}
-        credential.header = header
-        secrets.fill(credential, {"value": value}, value)
+        elif credential.secret == secret and all(getattr(credential, key) == fields[key] for key in fields):
+            return credential
+        actor.require(Role.ADMIN, to=f"set the credential of {backend}")
+        old = _credential_values(credential) if credential.pk else {}
+        credential.__dict__.update(fields)
+        secrets.fill(credential, secret, confidential)
+        _clean(credential, exclude=["source"])
         credential.save()
-        new = {"header": header, "fingerprint": credential.fingerprint[:8]}
-        record_change("credential.set", actor, backend.name, old, new)
+        record_change("credential.set", actor, backend.name, old, _credential_values(credential))
     return credential
+
+
+def _credential_values(credential: Credential) -> dict[str, Any]:
+    shown = {key: getattr(credential, key) or None for key in ("header", "token_url", "scope", "source", "updated_at")}
+    return {**shown, "fingerprint": credential.fingerprint[:8]}
+
+
+def _values(backend: Backend) -> dict[str, Any]:
+    return {field: getattr(backend, field) or None for field in FIELDS}
+
+
+def _check(backend: Backend, url: str) -> None:
+    if not url.startswith("stdio:"):
+        addresses.check_url(url)
+    elif backend.kind != Backend.Kind.MCP:
+        raise Refused("Only a backend of the kind mcp can have a stdio: URL.")
+    elif url.removeprefix("stdio:") not in settings.TOOLCRIB_MCP_COMMANDS:
+        known = ", ".join(settings.TOOLCRIB_MCP_COMMANDS) or "none"
+        raise Refused(f"A stdio: URL must name a command in TOOLCRIB_MCP_COMMANDS, which lists {known}.")
+    if not 1 <= backend.max_concurrent <= 100_000:
+        raise Refused("max_concurrent must be from 1 to 100,000.")
+    _clean(Backend(name=backend.name, kind=backend.kind, url=url), exclude=[])
+
+
+def _clean(row: Backend | Credential, exclude: list[str]) -> None:
+    try:
+        row.clean_fields(exclude)
+    except ValidationError as error:
+        raise Refused(" ".join(f"{field}: {causes[0]}" for field, causes in error.message_dict.items())) from None
+
+
+def _reread_proposal(backend: Backend, url: str | None) -> dict[str, Any]:
+    seen = url or backend.proposed_url
+    backend.refresh_from_db()
+    if not backend.proposed_url:
+        raise Refused(f"No new URL is proposed for {backend}.")
+    if backend.proposed_url != seen:
+        raise Refused(f"The URL proposed for {backend} is now {backend.proposed_url}. Look at it again.")
+    return {**_values(backend), "proposed_by": backend.proposed_by}
+
+
+def _close_proposal(actor: Actor, backend: Backend, old: dict[str, Any], verb: str) -> Backend:
+    backend.proposed_url = backend.proposed_by = ""
+    save(actor, backend, f"URL {verb}")
+    record_change(f"backend.url_{verb}", actor, backend.name, old, _values(backend))
+    return backend

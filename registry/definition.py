@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
+from common import jsontext
 from common.errors import Refused
 
 FORMAT = 1
@@ -132,6 +133,14 @@ class Definition(Spec):
     def stored(self) -> dict[str, Any]:
         """With every default written out, so that a later release's defaults cannot alter what was reviewed."""
         return {"format": FORMAT, **self.model_dump(mode="json", include=set(Definition.model_fields))}
+
+    def written(self) -> dict[str, Any]:
+        """As a person would write it: without the defaults."""
+        return self.model_dump(mode="json", include=set(Definition.model_fields), exclude_defaults=True)
+
+    def same(self, other: "Definition") -> bool:
+        """Compared as JSON, because to Python `true` equals `1`."""
+        return jsontext.dumps(self.stored(), sort=True) == jsontext.dumps(other.stored(), sort=True)
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Definition":

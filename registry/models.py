@@ -7,6 +7,7 @@ from django.utils import timezone
 from simple_history.models import HistoricalRecords
 
 from common import triggers
+from common.errors import Refused
 from common.fields import JSONText
 from common.models import Named, Revocable, StoredSecret, Team
 from registry.definition import Definition
@@ -111,6 +112,13 @@ class Version(Revocable):
     @cached_property
     def definition(self) -> Definition:
         return Definition.load(self.content)
+
+    def reread(self) -> None:
+        self.__dict__.pop("definition", None)
+        try:
+            self.refresh_from_db()
+        except Version.DoesNotExist:
+            raise Refused("That draft was deleted.") from None
 
     def retired_on(self, day: date) -> bool:
         """By the date alone, so that it does not depend on a job having run."""

@@ -1,25 +1,91 @@
 """A second person's decision on a version."""
 
+from dataclasses import dataclass
+
 from django.utils import timezone
 
 from audit import log
 from audit.changes import change, save
+from common import jsontext
 from common.errors import Forbidden, Refused
 from common.roles import Actor, Role
+from registry import versions
+from registry.compatibility import Verdict, compare
+from registry.diff import Line, diff
+from registry.lint import Report
 from registry.models import State, Version
 
 
+class Unacknowledged(Refused):
+    """A breaking version, approved by someone who did not say that they know."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What a reviewer is shown. `toolcrib.impact` adds who is affected."""
+
+    against: Version | None  # None for a tool's first publication
+    verdict: Verdict
+    diff: list[Line]
+    lint: Report
+
+
+def assess(version: Version) -> Assessment:
+    against = predecessor(version)
+    lines = diff(against.definition if against else None, version.definition)
+    return Assessment(against, verdict(version), lines, versions.lint_here(version.definition))
+
+
+def predecessor(version: Version) -> Version | None:
+    """The newest version published before this one."""
+    published = version.tool.versions.exclude(published_at=None)
+    return published.filter(number__lt=version.number).order_by("number").last()
+
+
+def verdict(version: Version) -> Verdict:
+    against = predecessor(version)
+    return compare(against.definition, version.definition) if against else Verdict()
+
+
 def approve(actor: Actor, version: Version, *, breaking: bool = False, comment: str = "") -> Version:
-    actor.require(Role.REVIEWER, to=f"review {version}")
+    """`breaking` acknowledges a breaking change. Whether there is one is worked out here."""
     with change():
-        version.refresh_from_db()
-        if version.state != State.IN_REVIEW:
-            raise Refused(f"{version} is not in review.")
-        if actor.name in version.authors:
-            raise Forbidden(f"{actor.name} wrote {version}, so someone else must review it.")
-        version.state, version.reviewer, version.review_comment = State.PUBLISHED, actor.name, comment
-        version.published_at = version.reviewed_at = timezone.now()
-        version.breaking = breaking
-        save(actor, version)
-        log.record("version.published", actor, **version.event_fields())
+        _reread_for_review(actor, version)
+        if newer := version.tool.versions.exclude(published_at=None).filter(number__gt=version.number).first():
+            raise Refused(f"{newer} is published already, so {version} cannot be.")
+        if version.revoked:
+            raise Refused(f"{version} is revoked. Publishing it would stop the callers that follow it.")
+        found = verdict(version)
+        if found.breaking and not breaking:
+            raise Unacknowledged(
+                f"{version} is a breaking change, which must be acknowledged: {'; '.join(found.breaks)}."
+            )
+        version.published_at, version.breaking = timezone.now(), found.breaking
+        return _decide(actor, version, State.PUBLISHED, comment, breaking=found.breaking, breaks=found.breaks)
+
+
+def reject(actor: Actor, version: Version, comment: str) -> Version:
+    with change():
+        _reread_for_review(actor, version)
+        if not comment.strip():
+            raise Refused("Say why it is rejected, so that its author can mend it.")
+        return _decide(actor, version, State.REJECTED, comment)
+
+
+def _reread_for_review(actor: Actor, version: Version) -> None:
+    actor.require(Role.REVIEWER, to=f"review {version}")
+    version.reread()
+    if version.state != State.IN_REVIEW:
+        decided = f": {version.reviewer} has decided on it" if version.reviewer else ""
+        raise Refused(f"{version} is not in review{decided}.")
+    if actor.name in version.authors:
+        raise Forbidden(f"{actor.name} wrote {version}, so someone else must review it.")
+
+
+def _decide(actor: Actor, version: Version, state: State, comment: str, **data: object) -> Version:
+    version.state, version.reviewer, version.reviewed_at = state, actor.name, timezone.now()
+    version.review_comment = jsontext.well_formed(comment)
+    save(actor, version, state.label)
+    data.update(authors=version.authors, digest=versions.digest(version), comment=version.review_comment)
+    log.record(f"version.{state}", actor, data=data, **version.event_fields())
     return version

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from registry.validation import follow
+from registry.validation import closed, declared_arguments, follow
 
 Schema = dict[str, Any]
 
@@ -16,6 +16,16 @@ IN_PLACE = (
     *("additionalProperties", "unevaluatedProperties", "propertyNames", "contentSchema"),
 )
 COMBINATORS = ("allOf", "anyOf", "oneOf")
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+CONSTRAINTS = {
+    *IN_PLACE,
+    *BOUNDS,
+    *("type", "enum", "const", "$ref", "pattern", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
+    *("properties", "required", "minProperties", "maxProperties", "patternProperties"),
+    *("dependentRequired", "dependentSchemas", "dependencies"),
+}
+ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "$comment")
 
 
 def nodes(schema: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Schema]]:
@@ -112,6 +122,13 @@ def required_names(schema: Any, root: Schema, known: dict[int, list[str]] | None
             names += [name for name in first if all(name in other for other in others)]
         known[id(schema)] = list(dict.fromkeys(names))
     return known[id(schema)]
+
+
+def argument_names(schema: Schema, bound: Collection[str]) -> set[str] | None:
+    """The names that a call's final arguments can have, or None if they can have any."""
+    enforced = closed(schema)
+    sealed = enforced.get("additionalProperties", enforced.get("unevaluatedProperties")) is False
+    return {*declared_arguments(schema), *bound} if sealed and "patternProperties" not in schema else None
 
 
 def without_arguments(schema: Schema, names: Collection[str]) -> Schema:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 
@@ -11,7 +13,7 @@ from common.roles import Actor, Role
 def ensure_team(actor: Actor, name: str) -> Team:
     """A team is created when first named, and an owner who names it joins it.
 
-    The `actor` passed in does not learn of that: read it again with `Actor.named`.
+    The `actor` passed in does not learn of that: use `joined` for that.
     """
     if team := Team.objects.filter(name=name).first():
         return team
@@ -27,3 +29,9 @@ def ensure_team(actor: Actor, name: str) -> Team:
             team.members.set(founders)
             log.record("team.created", actor, data={"name": name, "members": [user.username for user in founders]})
     return team
+
+
+def joined(actor: Actor, name: str) -> Actor:
+    """The actor once the team exists."""
+    is_member = ensure_team(actor, name).members.filter(username=actor.name).exists()
+    return replace(actor, teams=actor.teams | {name}) if is_member else actor

@@ -1,37 +1,148 @@
 """Writing versions, and submitting them for review."""
 
+import hashlib
+import re
+
 from django.utils import timezone
 
 from audit import log
-from audit.changes import change, save
+from audit.changes import change, record_change, save
+from common import jsontext
+from common.errors import Refused
+from common.models import NAME_PATTERN, Team
 from common.roles import Actor, Role
+from registry import backends
 from registry.definition import Definition
+from registry.lint import LintFailed, Report, lint
 from registry.models import Backend, State, Tool, Version
-from registry.teams import ensure_team
+from registry.teams import joined
 
 
-def save_draft(actor: Actor, name: str, team: str, definition: Definition) -> Version:
+def save_draft(actor: Actor, name: str, team: str, definition: Definition, note: str = "") -> Version:
+    """A new draft, and the tool itself if this is its first. Raises LintFailed."""
     actor.require(Role.ADMIN, Role.OWNER, to=f"write {name}")
     with change():
-        tool = Tool.objects.filter(name=name).first() or save(actor, Tool(name=name, team=ensure_team(actor, team)))
+        tool = Tool.objects.filter(name=name).first()
+        if tool is None:
+            actor = joined(actor, team)
+            tool = _create_tool(actor, name, team)
         actor.require_owner(tool.team.name, to=f"write {name}")
-        version = Version(
-            tool=tool,
-            number=tool.versions.count() + 1,
-            content=definition.stored(),
-            backend=Backend.objects.get(name=definition.backend),
-            authors=[actor.name],
-        )
-        save(actor, version)
-        log.record("version.drafted", actor, **version.event_fields())
-    return version
+        earlier = list(tool.versions.all())
+        version = Version(tool=tool, number=max((other.number for other in earlier), default=0) + 1)
+        return _write(actor, version, definition, note, "version.drafted")
+
+
+def edit_draft(actor: Actor, version: Version, definition: Definition, note: str | None = None) -> Version:
+    with change():
+        _reread_draft(actor, version, "edit")
+        return _write(actor, version, definition, version.note if note is None else note, "version.edited")
+
+
+def copy_to_draft(actor: Actor, version: Version) -> Version:
+    with change():
+        version.reread()
+        return save_draft(actor, version.tool.name, version.owning_team(), version.definition, version.note)
+
+
+def delete_draft(actor: Actor, version: Version) -> None:
+    with change():
+        _reread_draft(actor, version, "delete")
+        log.record("version.deleted", actor, **version.event_fields())
+        save(actor, version, "Deleted").delete()
 
 
 def submit(actor: Actor, version: Version) -> Version:
+    """Freeze the draft. An earlier version that still waits for review gives way to it."""
     with change():
-        version.refresh_from_db()
-        actor.require_owner(version.owning_team(), to=f"submit {version}")
+        _reread_draft(actor, version, "submit")
+        others = version.tool.versions.exclude(state__in=[State.DRAFT, State.REJECTED])
+        if newer := others.filter(number__gt=version.number).first():
+            raise Refused(f"{newer} is newer than {version}. Copy this draft to a new one, and submit that.")
+        _require_clean(version.definition)
+        for waiting in others.filter(state=State.IN_REVIEW):
+            waiting.state, waiting.review_comment = State.REJECTED, f"Superseded by version {version.number}."
+            save(actor, waiting, "Superseded")
+            log.record("version.superseded", actor, data={"by": version.number}, **waiting.event_fields())
         version.state, version.submitted_at = State.IN_REVIEW, timezone.now()
-        save(actor, version)
-        log.record("version.submitted", actor, **version.event_fields())
+        version.authors = list(dict.fromkeys([*version.authors, actor.name]))
+        save(actor, version, "Submitted")
+        data = {"authors": version.authors, "digest": digest(version), "definition": version.content}
+        log.record("version.submitted", actor, data=data, **version.event_fields())
+    return version
+
+
+def move_tool(actor: Actor, tool: Tool, team: str) -> Tool:
+    """Hand the tool to another team. That takes an owner in both, or an admin."""
+    with change():
+        tool.refresh_from_db()
+        if (old := tool.team.name) != team:
+            actor.require_owner(old, to=f"move {tool} to the team {team}")
+            joined(actor, team).require_owner(team, to=f"move {tool} there")
+            tool.team = Team.objects.get(name=team)
+            save(actor, tool, "Moved")
+            record_change("tool.moved", actor, tool.name, {"team": old}, {"team": team}, tool=tool.name)
+    return tool
+
+
+def lint_here(definition: Definition) -> Report:
+    """Lint against this install's backends."""
+    backend = Backend.objects.filter(name=definition.backend).first()
+    return lint(definition, backends.facts(backend) if backend else None)
+
+
+def digest(version: Version) -> str:
+    """Ties the events of a review to the very definition that was reviewed."""
+    return hashlib.sha256(jsontext.dumps(version.content)).hexdigest()
+
+
+def tool_named(name: str) -> Tool:
+    if re.fullmatch(NAME_PATTERN, name) and (tool := Tool.objects.filter(name=name).first()):
+        return tool
+    raise Refused(f"There is no tool named {name!r}.")
+
+
+def named(label: str) -> Version:
+    """The version that `TOOL@NUMBER` names."""
+    name, _, number = label.partition("@")
+    tool = tool_named(name)
+    if not re.fullmatch(r"[0-9]{1,9}", number):
+        raise Refused(f"Name a version by its number, as in {name}@1.")
+    if version := tool.versions.filter(number=int(number)).first():
+        return version
+    raise Refused(f"{name} has no version {number}.")
+
+
+def _create_tool(actor: Actor, name: str, team: str) -> Tool:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Refused("A tool's name has 1 to 64 letters, digits, underscores or hyphens.")
+    tool = save(actor, Tool(name=name, team=Team.objects.get(name=team)))
+    record_change("tool.created", actor, name, {}, {"team": team}, tool=name)
+    return tool
+
+
+def _reread_draft(actor: Actor, version: Version, verb: str) -> None:
+    version.reread()
+    actor.require_owner(version.owning_team(), to=f"{verb} {version}")
+    if version.state != State.DRAFT:
+        raise Refused(f"{version} was submitted, so it is frozen. Copy it to a new draft.")
+
+
+def _require_clean(definition: Definition) -> Backend:
+    backend = backends.named(definition.backend)
+    report = lint(definition, backends.facts(backend))
+    if report.errors:
+        raise LintFailed(report)
+    return backend
+
+
+def _write(actor: Actor, version: Version, definition: Definition, note: str, event: str) -> Version:
+    version.backend, version.content = _require_clean(definition), definition.stored()
+    version.__dict__.pop("definition", None)
+    version.note = jsontext.well_formed(note)
+    # However a copy of unreviewed work is made, its authors come with it: they must not end up as its reviewers.
+    copied = [other for other in version.tool.versions.filter(published_at=None) if other.definition.same(definition)]
+    inherited = [author for other in copied for author in other.authors]
+    version.authors = list(dict.fromkeys([*version.authors, *inherited, actor.name]))
+    save(actor, version)
+    log.record(event, actor, data={"digest": digest(version)}, **version.event_fields())
     return version

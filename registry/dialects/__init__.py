@@ -85,10 +85,11 @@ def _body(dialect: Dialect, name: str, description: str, schema: Schema, is_stri
 
 
 def _for_mcp(name: str, definition: Definition) -> dict[str, Any]:
-    """With no output schema: clients enforce one, and a selected, masked or capped result need not fit it."""
+    output = portable.output_schema(definition)
     return {
         "name": name,
         "description": definition.description,
         "inputSchema": {**schemas.without_arguments(definition.input_schema, definition.bind), "type": "object"},
+        **({"outputSchema": output} if output else {}),
         "annotations": {"readOnlyHint": not definition.is_write, "destructiveHint": definition.is_write},
     }

@@ -1,4 +1,4 @@
-"""The copy of an input schema that every model API accepts. The gateway enforces whatever it leaves out."""
+"""The copies of schemas that every client accepts. The gateway enforces whatever they leave out."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ from registry.schemas import Schema
 from registry.validation import declared_arguments
 
 NOT_AT_ROOT = (*schemas.COMBINATORS, "not", "enum", "const", "if", "then", "else", "dependentSchemas")
+LOST_BY_MASKING = ("pattern", "format", "minLength", "maxLength", "propertyNames")
+LOST_BY_SELECTING = ("required", "minProperties", "dependentRequired", "dependencies", "contains")
 
 
 def input_schema(definition: Definition) -> Schema:
@@ -16,6 +18,26 @@ def input_schema(definition: Definition) -> Schema:
     if required := schemas.required_names(original, original):
         root["required"] = required
     return schemas.self_contained(schemas.without_arguments(root, definition.bind), original, _accepted)
+
+
+def output_schema(definition: Definition) -> Schema | None:
+    """What the result fits once it is selected and masked. MCP clients enforce it, and older ones need an object."""
+    schema, result = definition.output_schema, definition.result
+    if schema is None or schema.get("type") != "object":
+        return None
+    lost = [*(LOST_BY_MASKING if result.mask else ()), *(LOST_BY_SELECTING if result.fields is not None else ())]
+    if not lost:
+        return schema
+
+    def loosened(node: Schema) -> Schema:
+        node = schemas.omit(schemas.modernised(node), *lost, "not", "if", "then", "else", "uniqueItems")
+        return {("anyOf" if key == "oneOf" else key): value for key, value in node.items()}
+
+    root = dict(schema)
+    if result.fields is not None and "properties" in root:
+        kept = {field.partition(".")[0] for field in result.fields} | set(result.fields)
+        root["properties"] = {name: child for name, child in root["properties"].items() if name in kept}
+    return schemas.self_contained(root, schema, loosened)
 
 
 def _properties(schema: Schema) -> dict[str, Any]:

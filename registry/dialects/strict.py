@@ -10,26 +10,8 @@ from registry import schemas
 from registry.dialects import nulls
 from registry.schemas import Schema
 
-BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-SHARED = {
-    "type",
-    "enum",
-    "const",
-    "anyOf",
-    "$ref",
-    "properties",
-    "required",
-    "additionalProperties",
-    "items",
-    "pattern",
-}
-CONSTRAINTS = {
-    *SHARED,
-    *BOUNDS,
-    *schemas.IN_PLACE,
-    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems", "minContains", "maxContains"),
-    *("minProperties", "maxProperties", "patternProperties", "dependentRequired", "dependentSchemas", "dependencies"),
-}
+SHARED = {"type", "enum", "const", "anyOf", "$ref", "pattern", "items", "minItems"}
+SHARED |= {"properties", "required", "additionalProperties"}
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 FANCY_PATTERN = re.compile(r"\(\?<?[=!]|\\[1-9bBk]")  # lookaround, backreferences and word boundaries
 JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
@@ -49,8 +31,8 @@ class Vendor:
     is_openai: bool
 
 
-ANTHROPIC = Vendor({*SHARED, "minItems"}, {*FORMATS, "uri"}, is_openai=False)
-OPENAI = Vendor({*SHARED, *BOUNDS, "minItems", "maxItems"}, FORMATS, is_openai=True)
+ANTHROPIC = Vendor(SHARED, {*FORMATS, "uri"}, is_openai=False)
+OPENAI = Vendor({*SHARED, *schemas.BOUNDS, "maxItems"}, FORMATS, is_openai=True)
 
 
 @dataclass
@@ -144,7 +126,7 @@ def _convert_object(node: Schema, path: str, root: Schema, vendor: Vendor) -> Sc
 def _check(node: Any, place: str, vendor: Vendor) -> None:
     if not isinstance(node, dict) or not node.keys() & {"type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}:
         raise Unfit(f"{place} has no type")
-    used = [keyword for keyword in node if keyword in CONSTRAINTS]
+    used = [keyword for keyword in node if keyword in schemas.CONSTRAINTS]
     for keyword in used:
         if keyword not in vendor.keywords or (keyword == "minItems" and node[keyword] > 1 and not vendor.is_openai):
             raise Unfit(f"{place} uses `{keyword}`")

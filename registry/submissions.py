@@ -1,0 +1,58 @@
+"""Bringing a tool to a given definition, as `apply` and `import` do: by way of review, and only if it differs."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from django.db.models import QuerySet
+
+from audit.changes import change
+from common.roles import Actor
+from registry import review, versions
+from registry.definition import Definition
+from registry.lint import Finding
+from registry.models import State, Version
+
+
+class Change(StrEnum):
+    NEW = "new"  # nothing of the tool is published yet
+    UNCHANGED = "unchanged"
+    COMPATIBLE = "compatible"
+    BREAKING = "breaking"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    version: int | None
+    change: Change
+    message: str = ""  # why it was skipped, or what breaks
+    state: str = ""  # the version's
+    warnings: tuple[Finding, ...] = ()
+    tokens: int = 0
+
+
+def submit_if_changed(actor: Actor, name: str, team: str, definition: Definition, note: str = "") -> Submission:
+    """Changing nothing needs no role. What a reviewer has just rejected is not put before them again."""
+    with change():
+        report = versions.lint_here(definition)
+        candidates = [current(name), submitted(name).last()]
+        version = next((found for found in candidates if found and found.definition.same(definition)), None)
+        if version:
+            kind = Change.UNCHANGED
+            message = version.review_comment if version.state == State.REJECTED else ""
+        else:
+            version = versions.submit(actor, versions.save_draft(actor, name, team, definition, note))
+            breaks = review.verdict(version).breaks
+            kind = Change.BREAKING if breaks else Change.COMPATIBLE if review.predecessor(version) else Change.NEW
+            message = "; ".join(breaks)
+    return Submission(name, version.number, kind, message, version.state, tuple(report.warnings), report.tokens)
+
+
+def current(name: str) -> Version | None:
+    """The version that a manifest describes: the newest that is in review or was published."""
+    return submitted(name).exclude(state=State.REJECTED).last()
+
+
+def submitted(name: str) -> QuerySet[Version]:
+    return Version.objects.filter(tool__name=name).exclude(state=State.DRAFT).order_by("number")
