@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
 
 FORMAT = 1
 FIELDS = (
@@ -14,9 +15,16 @@ SALT_BYTES = 16
 
 
 def field_text(value: Any) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
     return "" if value is None else str(value)
+
+
+def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Ready for JSON, with times and ids spelled as they are digested."""
+    return {name: field_text(value) if isinstance(value, datetime | UUID) else value for name, value in values.items()}
 
 
 def event_digest(event: Mapping[str, Any]) -> bytes:

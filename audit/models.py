@@ -1,8 +1,12 @@
+from functools import cached_property
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
-from common import triggers
-from common.fields import EncryptedJSON
+from common import jsontext, triggers
+from common.fields import STORED_DEPTH, EncryptedJSON
 
 
 class Event(models.Model):
@@ -46,6 +50,14 @@ class Event(models.Model):
     def __str__(self) -> str:
         return f"{self.kind} at {self.at:%Y-%m-%d %H:%M:%S}"
 
+    @cached_property
+    def details(self) -> dict[str, Any]:
+        """`data`, parsed. A forged event's may be anything, and must still be shown."""
+        try:
+            return dict(jsontext.loads(self.data, STORED_DEPTH))
+        except (ValueError, TypeError):
+            return {"unreadable": self.data}
+
 
 class Payload(models.Model):
     """What came from a caller, salted and encrypted. Deleting it leaves the event's proof whole."""
@@ -75,6 +87,99 @@ class Mention(models.Model):
         indexes = [models.Index(fields=["pseudonym", "event"], name="mention_person")]
 
 
-triggers.insert_only("audit_event")
-triggers.insert_only("audit_mention")
+class Unsealed(models.Model):
+    """The sealer's queue. A trigger fills it, so an event appears here exactly when it commits."""
+
+    event_id = models.UUIDField(primary_key=True)
+
+
+class Seal(models.Model):
+    """A signature over a run of entries and the seal before. docs/audit-format.md defines the fields."""
+
+    number = models.BigIntegerField(primary_key=True)
+    format = models.PositiveSmallIntegerField()
+    at = models.DateTimeField()
+    first = models.BigIntegerField()
+    count = models.PositiveIntegerField()
+    earliest = models.DateTimeField()
+    latest = models.DateTimeField(db_index=True)
+    root = models.CharField(max_length=64)
+    previous = models.CharField(max_length=64)
+    key = models.PositiveIntegerField()
+    signature = models.CharField(max_length=128)
+    # Public keys are rows too. This is what stops a chain that was signed again under keys put in their place.
+    mac = models.CharField(max_length=40)
+
+    def __str__(self) -> str:
+        return f"Seal {self.number}"
+
+    @property
+    def last(self) -> int:
+        return self.first + self.count - 1
+
+
+class Entry(models.Model):
+    """An event's place in the sealed order. Positions have no gaps, and a later commit never gets an earlier one."""
+
+    position = models.BigIntegerField(primary_key=True)
+    seal = models.BigIntegerField()
+    event = models.OneToOneField(Event, models.DO_NOTHING, db_constraint=False)
+    digest = models.BinaryField()
+    rejected = models.BooleanField()
+
+    class Meta:
+        indexes = [models.Index(fields=["position"], condition=Q(rejected=True), name="entry_rejected")]
+
+
+class Removal(models.Model):
+    """An index from an event whose payload was lawfully deleted to the event that lists it."""
+
+    event = models.OneToOneField(Event, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    by = models.UUIDField()
+
+
+class Shipment(models.Model):
+    """The one row that says which seal last left as a checkpoint."""
+
+    seal = models.BigIntegerField()
+    at = models.DateTimeField()
+    to_file = models.BooleanField()
+
+
+class Mark(models.Model):
+    """An auditor's latest verdict on an event. Earlier ones are in the log."""
+
+    class State(models.TextChoices):
+        REVIEWED = "reviewed"
+        FLAGGED = "flagged"
+
+    event = models.OneToOneField(Event, models.DO_NOTHING, primary_key=True, db_constraint=False)
+    state = models.CharField(max_length=16, choices=State)
+    note = models.TextField(blank=True)
+    by = models.CharField(max_length=150)
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(fields=["state", "event"], name="mark_state")]
+
+
+class Hold(models.Model):
+    """A legal hold in force: neither erasure nor retention deletes what it covers."""
+
+    pseudonym = models.CharField(max_length=32, blank=True)  # empty for the whole log
+    reason = models.TextField()
+    placed_by = models.CharField(max_length=150)
+    placed_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"hold {self.pk} on {self.pseudonym or 'the whole log'}"
+
+
+for _table in ("audit_event", "audit_mention", "audit_seal", "audit_entry", "audit_removal"):
+    triggers.insert_only(_table)
 triggers.insert_only("audit_payload", allow=("DELETE",))
+triggers.declare(
+    triggers.Trigger(
+        "audit_event_queued", "audit_event", "AFTER INSERT", run="INSERT INTO audit_unsealed (event_id) VALUES (NEW.id)"
+    )
+)

@@ -1,0 +1,75 @@
+"""One call's events, read as a whole. Only the log is consulted, so a story is as provable as its events."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from audit.models import Event
+
+OUTCOMES = ("call.decided", "call.approved", "call.rejected", "call.admitted", "call.finished", "call.settled")
+
+
+@dataclass(frozen=True)
+class Story:
+    events: list[Event]  # oldest first
+
+    def last(self, *kinds: str) -> Event | None:
+        return next((event for event in reversed(self.events) if event.kind in kinds), None)
+
+    @property
+    def decision(self) -> Event:
+        return self.last("call.decided") or self.events[0]
+
+    @property
+    def answer(self) -> Event | None:
+        """The approver's yes or no."""
+        return self.last("call.approved", "call.rejected")
+
+    @property
+    def approved(self) -> bool:
+        return self.last("call.approved") is not None
+
+    @property
+    def standing(self) -> Event:
+        """The event that gave the call its present status."""
+        final = self.last("call.settled") or self.last("call.finished")
+        return final or next(
+            (one for one in reversed(self.events) if one.kind in OUTCOMES and one.status), self.decision
+        )
+
+    @property
+    def effect(self) -> str:
+        return self.decision.details.get("effect") or ""
+
+    @property
+    def reviewer(self) -> str:
+        return self.decision.details.get("reviewer") or ""
+
+    @property
+    def checks(self) -> list[dict[str, Any]]:
+        return self.decision.details.get("checks") or []
+
+    @property
+    def duration_ms(self) -> float | None:
+        finished = self.last("call.finished")
+        return finished.details.get("duration_ms") if finished else None
+
+    @property
+    def basis(self) -> str:
+        """Why it was allowed, held or refused: each check, with its finding and its rule."""
+        return "; ".join(
+            f"{check['name']} {'passed' if check['passed'] else 'not passed'}"
+            + (f": {check['detail']}" if check.get("detail") else "")
+            + (f" [{check['rule']}]" if check.get("rule") else "")
+            for check in self.checks
+        )
+
+
+def of_calls(calls: Sequence[UUID]) -> Iterator[Story]:
+    """In the order given, leaving out calls that the log does not know. Forged events have no say."""
+    found: dict[UUID | None, list[Event]] = {call: [] for call in calls}
+    events = Event.objects.filter(call__in=calls).exclude(entry__rejected=True)
+    for event in sorted(events, key=lambda event: event.pk):
+        found[event.call].append(event)
+    return (Story(events) for events in found.values() if events)

@@ -1,0 +1,42 @@
+from datetime import timedelta
+from pathlib import Path
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from audit import checkpoints, offline, seals, verify
+from audit.models import Event
+from common import db
+from common.jobs import job
+from common.roles import SYSTEM
+
+VERIFY_EVERY = timedelta(days=1)
+
+
+@job("audit.seal", every=2)
+def seal() -> None:
+    seals.seal()
+
+
+@job("audit.checkpoint", every=checkpoints.PERIOD_S)
+def checkpoint() -> None:
+    checkpoints.ship()
+
+
+@job("audit.verify")
+def verify_database() -> None:
+    path = Path(settings.TOOLCRIB_CHECKPOINT_FILE)
+    verify.verify(SYSTEM, offline.read_checkpoints(path) if path.is_file() and path.stat().st_size else ())
+
+
+@job("audit.verify_daily", every=3600)
+def verify_daily() -> None:
+    """Beat forgets its schedule at a restart, so the log itself says when one is due."""
+    with transaction.atomic():
+        db.lock("verify")
+        day_ago = timezone.now() - VERIFY_EVERY
+        asked = Event.objects.filter(kind="audit.verification_requested").order_by("pk").last()
+        since = asked or Event.objects.order_by("pk").first()
+        if since and since.at < day_ago:
+            verify.request(SYSTEM)

@@ -1,0 +1,130 @@
+import os
+import tempfile
+from argparse import ArgumentParser
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from audit import checkpoints, export, offline, seals, spreadsheet, verify
+from audit.checking import Report
+from audit.search import NOBODY, Filters
+from common import jsontext
+from common.errors import Refused
+from common.roles import SHELL
+from toolcrib.management.base import ToolcribCommand, actor_from, add_actor
+
+FILTERS = {
+    "since": "from this date or time on (UTC unless it says otherwise)",
+    "until": "before this date or time",
+    "subject": "events for or about this person, by id or pseudonym",
+    **dict.fromkeys(("service", "key", "tool", "kind", "call", "run", "status", "reason", "approver")),
+}
+
+
+class Command(ToolcribCommand):
+    help = "Seal, verify and export the audit log, place legal holds, and erase a person."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        actions.add_parser("seal", help="seal the events that wait, and ship a checkpoint")
+        actions.add_parser("public-key", help="print the key that verifies every export, as PEM")
+        actions.add_parser("checkpoint", help="print the newest seal, to keep elsewhere")
+
+        check = actions.add_parser("verify", help="check the database, or an export")
+        check.add_argument("file", nargs="?", type=Path, help="an export; checking it needs no database")
+        check.add_argument("--public-key", type=Path, metavar="PEM_FILE")
+        check.add_argument("--checkpoint", type=Path, metavar="FILE", help="detects a cut-off tail")
+
+        write = actions.add_parser("export", help="write JSON Lines that can be verified, or CSV with a row per call")
+        write.add_argument("--output", type=Path, metavar="FILE")
+        write.add_argument("--format", choices=["jsonl", "csv"], help="default: csv for a FILE named so, else jsonl")
+        write.add_argument("--payloads", action="store_true", help="with arguments, results and transcripts")
+        write.add_argument("--complete", action="store_true", help="also prove that the filters left nothing out")
+        for name, text in FILTERS.items():
+            write.add_argument(f"--{name}", help=text)
+        add_actor(write)
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return not (options["action"] == "verify" and (options["file"] or options["public_key"]))
+
+    def handle(self, *args: Any, action: str, **options: Any) -> None:
+        getattr(self, action.replace("-", "_"))(**options)
+
+    def seal(self, **_: Any) -> None:
+        count, head = seals.seal(), seals.head()
+        checkpoints.ship()
+        self.stdout.write(f"Events sealed now: {count:,}. The newest seal is number {head.number if head else 0}.")
+
+    def public_key(self, **_: Any) -> None:
+        self.stdout.write(seals.public_key_pem())
+
+    def checkpoint(self, **_: Any) -> None:
+        seals.seal()
+        if (head := seals.head()) is None:
+            raise Refused("The log is empty.")
+        self.stdout.write(jsontext.text(seals.published(head)))
+
+    def verify(self, file: Path | None, public_key: Path | None, checkpoint: Path | None, **_: Any) -> None:
+        if bool(file) != bool(public_key):
+            raise Refused("To check an export, give both FILE and --public-key. To check the database, give neither.")
+        kept = offline.read_checkpoints(checkpoint) if checkpoint else ()
+        with tqdm(unit="B" if file else " events", unit_scale=True, leave=False, disable=None) as bar:
+
+            def progress(done: int, total: int) -> None:
+                bar.total = total
+                bar.update(done - bar.n)
+
+            if file and public_key:
+                report = offline.verify_export(file, offline.read_public_key(public_key), kept, progress)
+            else:
+                report = verify.verify(SHELL, kept, progress)
+        if report.faults:
+            raise Refused("\n".join(["Verification failed.", *report.faults, *["There are more."] * report.more]))
+        self.stdout.write(describe(report))
+
+    def export(self, output: Path | None, payloads: bool, complete: bool, **options: Any) -> None:
+        actor, filters = actor_from(options), Filters.parse({name: options[name] for name in FILTERS})
+        if output and not output.parent.is_dir():
+            raise Refused(f"There is no folder {output.parent}.")
+        if (options["format"] or (output and output.suffix.lower().lstrip("."))) == "csv":
+            if complete:
+                raise Refused("CSV carries no proof, so --complete needs JSON Lines.")
+            lines = spreadsheet.export_calls(actor, filters, payloads=payloads)
+        else:
+            lines = export.export(actor, filters, payloads=payloads, complete=complete)
+        if output:
+            save(output, lines)
+            self.stderr.write(f"Wrote {output}.")
+        elif binary := getattr(self.stdout, "buffer", None):
+            binary.writelines(lines)
+        else:
+            for line in lines:
+                self.stdout.write(line.decode(), ending="")
+        if filters.subject == NOBODY:
+            self.stderr.write("No person has that id: they never appeared, or were erased.")
+
+
+def describe(report: Report) -> str:
+    counts = f"Verified {report.events:,} events, {report.seals:,} seals and {report.payloads:,} payloads."
+    if report.removed_payloads:
+        counts += f" Payloads removed by a recorded erasure or retention: {report.removed_payloads:,}."
+    tail = (
+        f"It agrees with the checkpoints up to seal {report.checkpoint}."
+        if report.checkpoint
+        else "No checkpoint was matched, so a cut-off tail would not show."
+    )
+    return f"{counts}\n{report.proves}\nIt ends at seal {report.last_seal}. {tail}"
+
+
+def save(path: Path, lines: Iterable[bytes]) -> None:
+    """Readable by its owner alone, and never left half-written over an earlier file."""
+    if path.exists() and not path.is_file():  # a pipe or a device
+        with path.open("wb") as stream:
+            stream.writelines(lines)
+        return
+    with tempfile.TemporaryDirectory(dir=path.resolve().parent) as folder:
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
+            draft.writelines(lines)
+        os.replace(draft.name, path.resolve())
