@@ -1,0 +1,67 @@
+"""Replacing personal data with placeholders, and turning placeholders back."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from common import jsontext
+from common.ring import blind
+from gateway import personal_data
+
+PLACEHOLDER = re.compile(r"\[(?:EMAIL|PHONE|CARD|IBAN|SSN|CN_ID|SECRET)_[0-9a-f]{10}\]")
+HIDDEN = "[CREDENTIAL]"
+
+
+class UnknownPlaceholder(Exception):
+    pass
+
+
+class Masker:
+    """A placeholder is a keyed digest of the value and `scope`, so it is stable without any process keeping state.
+
+    `secrets` are removed for good. `unmasked` are values that the model knows only by placeholder, so they are masked
+    again whatever `kinds` says.
+    """
+
+    def __init__(
+        self, scope: str, kinds: Collection[str], secrets: Sequence[str] = (), unmasked: Mapping[str, str] | None = None
+    ) -> None:
+        self._scope, self._kinds = scope, kinds
+        self._literals = {value: placeholder for placeholder, value in (unmasked or {}).items()}
+        self._literals.update(dict.fromkeys(secrets, HIDDEN))
+        self.placeholders: dict[str, str] = {}
+
+    def value(self, value: Any, field: str = "") -> Any:
+        if isinstance(value, str):
+            return self.text(value, field)
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item, field) for item in value]
+        if isinstance(value, int) and value >= 1_000_000:  # a card or a phone may be given as a number
+            masked = self.text(str(value), field)
+            return value if masked == str(value) else masked
+        return value
+
+    def text(self, text: str, field: str = "") -> str:
+        text = jsontext.well_formed(text)
+        for literal, replacement in self._literals.items():
+            text = text.replace(literal, replacement)
+        pieces, position = [], 0
+        for start, end, kind in personal_data.find(text, self._kinds, field) if self._kinds else ():
+            placeholder = f"[{kind.upper()}_{blind('placeholder', self._scope, text[start:end])[:10]}]"
+            self.placeholders[placeholder] = text[start:end]
+            pieces += [text[position:start], placeholder]
+            position = end
+        return "".join(pieces) + text[position:] if pieces else text
+
+
+def unmask(value: Any, placeholders: Mapping[str, str], used: dict[str, str]) -> Any:
+    """Notes in `used` each placeholder that it turned back."""
+
+    def real(found: re.Match[str]) -> str:
+        if found[0] not in placeholders:
+            raise UnknownPlaceholder(found[0])
+        return used.setdefault(found[0], placeholders[found[0]])
+
+    return jsontext.map_leaves(value, lambda leaf: PLACEHOLDER.sub(real, leaf) if isinstance(leaf, str) else leaf)
