@@ -1,0 +1,94 @@
+"""What every transport takes and gives."""
+
+import base64
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+from uuid import UUID
+
+from registry.definition import Definition
+from registry.models import Backend
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    header: str
+    secret: Mapping[str, str] = field(repr=False)
+    token_url: str
+    scope: str
+    stamp: str  # changes whenever the credential does
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    name: str
+    url: str
+    max_concurrent: int
+    login: Login | None
+
+    @classmethod
+    def of(cls, backend: Backend) -> "Target":
+        found, login = backend.credential, None
+        if found and not found.revoked:
+            stamp = f"{found.pk} {found.updated_at.isoformat()}"
+            login = Login(found.header, found.secret, found.token_url, found.scope, stamp)
+        return cls(backend.name, backend.url, backend.max_concurrent, login)
+
+
+@dataclass(frozen=True, slots=True)
+class HttpRequest:
+    target: str  # path and query
+    headers: Mapping[str, str]
+    body: bytes | None
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    call_id: UUID
+    target: Target
+    definition: Definition
+    arguments: dict[str, Any]
+    request: HttpRequest | None  # for an HTTP binding
+    deadline: float  # on the monotonic clock
+    traceparent: str
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+class Verdict(Enum):
+    DONE = auto()
+    DONE_UNREAD = auto()  # the backend said that it succeeded, but its result did not arrive whole
+    REFUSED = auto()  # the backend said that it did nothing
+    ERRORED = auto()  # the backend reported a failure that does not say whether it acted
+    UNSENT = auto()  # provably
+    LOST = auto()  # sent, with no answer
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    verdict: Verdict
+    value: Any = None  # the result, or the backend's error
+    cause: str = ""  # in our own words, to follow "The backend failed: "
+    timed_out: bool = False
+    retryable: bool = False
+    http_status: int | None = None
+    content: list[dict[str, Any]] = field(default_factory=list)  # MCP blocks that are not text
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # what we presented, to be kept out of the result
+
+
+@lru_cache(maxsize=1024)
+def spellings(presented: str) -> tuple[str, ...]:
+    """The forms in which a backend might echo a credential, longest first."""
+    token = presented.split()[-1]
+    forms = {presented, token, quote(token, safe=""), token.replace("/", "\\/")}
+    if presented.lower().startswith("basic "):
+        with contextlib.suppress(ValueError):
+            forms.update(base64.b64decode(token).decode().split(":", 1)[1:])
+    return tuple(sorted(filter(None, forms), key=len, reverse=True))
