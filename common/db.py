@@ -43,6 +43,14 @@ def release() -> None:
         database.close()
 
 
+def recover() -> None:
+    """After a database error. If the server restarted, every pooled connection is dead, not only this one."""
+    connection.close()
+    if pool := getattr(connection, "pool", None):
+        pool.open()
+        pool.drain()
+
+
 def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
     """Insert all the rows if every guard holds, else none. On PostgreSQL this is one statement.
 
@@ -66,10 +74,6 @@ def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
         borrowed = pool.getconn()
         try:
             return _execute(borrowed, sql, params)
-        except Exception:
-            if borrowed.broken:  # the server restarted, so the pool's other connections are dead too
-                pool.drain()
-            raise
         finally:
             pool.putconn(borrowed)
 

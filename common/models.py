@@ -1,3 +1,4 @@
+import re
 from typing import ClassVar
 
 from django.conf import settings
@@ -8,8 +9,9 @@ from django.utils import timezone
 from common.fields import EncryptedJSON, JSONText
 from common.ids import new_id
 
-NAME_PATTERN = r"^[a-zA-Z0-9_-]{1,64}$"
-valid_name = RegexValidator(r"^[a-zA-Z0-9_-]{1,64}\Z", "Use 1 to 64 letters, digits, underscores or hyphens.")
+NAME_PATTERN = r"^[a-zA-Z0-9_-]{1,64}\Z"
+NAME = re.compile(NAME_PATTERN)
+valid_name = RegexValidator(NAME_PATTERN, "Use 1 to 64 letters, digits, underscores or hyphens.")
 
 
 class Named(models.Model):

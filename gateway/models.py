@@ -114,10 +114,9 @@ class Call(models.Model):
     version = models.PositiveIntegerField(null=True)
     is_write = models.BooleanField()
     subject = models.CharField(max_length=32, blank=True)  # a pseudonym
-    conversation = models.CharField(max_length=40, blank=True)  # blind digests, as are the next three
-    idempotency = models.CharField(max_length=40, null=True)
-    fingerprint = models.CharField(max_length=40, null=True)  # what was asked under the idempotency key
-    identity = models.CharField(max_length=40, null=True)  # equal for identical writes
+    about = models.TextField(blank=True)  # pseudonyms, separated by spaces
+    conversation = models.CharField(max_length=40, blank=True)  # a blind digest
+    identity = models.CharField(max_length=40, null=True)  # a blind digest, equal for identical writes
     run = models.UUIDField(null=True)
     status = models.CharField(max_length=16, choices=[(status.value, status.value) for status in Status])
     reason = models.CharField(max_length=32, blank=True)
@@ -135,7 +134,6 @@ class Call(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["idempotency"], condition=Q(idempotency__isnull=False), name="call_key"),
             models.UniqueConstraint(
                 fields=["identity"], condition=Q(identity__isnull=False) & _UNSETTLED, name="one_unsettled_write"
             ),
@@ -153,6 +151,14 @@ class Call(models.Model):
     @property
     def awaits_approval(self) -> bool:
         return self.reason == Reason.APPROVAL_REQUIRED and self.approved_at is None
+
+
+class IdempotencyKey(models.Model):
+    """Several keys may name one call: an identical write gets the first one back, whatever its key."""
+
+    digest = models.CharField(max_length=40, primary_key=True)  # blind, of the service and the key
+    fingerprint = models.CharField(max_length=40)  # blind, of what was asked
+    call = models.ForeignKey(Call, models.DO_NOTHING, db_constraint=False, db_index=False, related_name="+")
 
 
 class Exposure(models.Model):
@@ -197,6 +203,33 @@ class RateHit(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["bucket", "expires_at"], name="ratehit_bucket")]
+
+
+class Tally(models.Model):
+    """Calls that ended alike in one hour, so that charts and metrics never read the calls themselves."""
+
+    hour = models.DateTimeField()
+    service = models.CharField(max_length=64)
+    tool = models.CharField(max_length=64)
+    version = models.PositiveIntegerField()  # 0 for none
+    status = models.CharField(max_length=16)
+    reason = models.CharField(max_length=32)
+    within_ms = models.PositiveIntegerField()  # the latency bucket's upper bound; 0 where nothing was sent
+    calls = models.BigIntegerField(default=0)
+    total_ms = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["hour", "service", "tool", "version", "status", "reason", "within_ms"], name="one_tally"
+            )
+        ]
+
+
+class TallyMark(models.Model):
+    """The one row that says how far the tallies reach."""
+
+    before = models.UUIDField()  # an event id
 
 
 triggers.declare(

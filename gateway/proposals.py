@@ -8,6 +8,7 @@ from pydantic import Field, StringConstraints
 
 from common.roles import Door
 from registry.definition import Spec
+from registry.dialects import Dialect
 
 Identifier = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
@@ -49,3 +50,4 @@ class Proposal:
     keep_refusal: bool = False
     run: UUID | None = None
     traceparent: str = ""
+    dialect: Dialect | None = None  # the listing that the model saw, whose nulls and aliases are then undone

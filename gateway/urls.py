@@ -1,3 +1,11 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from gateway.api.calls import CallsView, CallView, ConfirmView
+from gateway.api.tools import ToolsView
+
+urlpatterns = [
+    path("api/v1/calls", CallsView.as_view()),
+    path("api/v1/calls/<uuid:id>", CallView.as_view()),
+    path("api/v1/calls/<uuid:id>/confirm", ConfirmView.as_view()),
+    path("api/v1/tools", ToolsView.as_view()),
+]

@@ -1,0 +1,73 @@
+"""Reading a request's body, headers and query. Whatever is malformed is a Problem."""
+
+import math
+import re
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.http import HttpRequest
+from pydantic import BaseModel, ValidationError
+
+from common import jsontext
+from common.api import Problem
+
+Body = TypeVar("Body", bound=BaseModel)
+MAX_WAIT_S = 60
+TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+def read_json(request: HttpRequest) -> Any:
+    limit, declared = settings.TOOLCRIB_MAX_REQUEST_BYTES, request.META.get("CONTENT_LENGTH", "")
+    too_large = Problem(413, f"A request may have {limit} bytes at most.")
+    if declared.isdecimal() and int(declared) > limit:
+        raise too_large
+    # Django reads nothing of a chunked body, which has no declared length.
+    content = request.read(limit + 1) if declared else request.META["wsgi.input"].read(limit + 1)
+    if len(content) > limit:
+        raise too_large
+    try:
+        return jsontext.loads(content)
+    except jsontext.Malformed as error:
+        raise Problem(400, f"The body is not valid JSON: {error}.") from None
+
+
+def read_body(request: HttpRequest, form: type[Body], *, as_given: Collection[str] = ()) -> Body:
+    """`as_given` names the fields that a model wrote. Flaws there are for the call path to refuse and record."""
+    return parse(read_json(request), form, as_given=as_given)
+
+
+def parse(value: Any, form: type[Body], *, as_given: Collection[str] = ()) -> Body:
+    if not isinstance(value, dict):
+        raise Problem(400, "The body must be a JSON object.")
+    checked = value if isinstance(value, jsontext.Repeated) else {k: v for k, v in value.items() if k not in as_given}
+    if flaw := jsontext.flaw(checked):
+        raise Problem(400, f"The request is malformed: {flaw}.")
+    try:
+        return form.model_validate(value)
+    except ValidationError as error:
+        faults = [f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors()[:5]]
+        raise Problem(400, f"The request is malformed. {'; '.join(faults)}.") from None
+
+
+def idempotency_key(request: HttpRequest) -> str | None:
+    key = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    if key is not None and not 1 <= len(key) <= 255:
+        raise Problem(400, "An Idempotency-Key has 1 to 255 characters.")
+    return key
+
+
+def traceparent(request: HttpRequest) -> str:
+    """W3C Trace Context says to ignore one that is malformed."""
+    header = request.META.get("HTTP_TRACEPARENT", "")
+    return header if TRACEPARENT.fullmatch(header) else ""
+
+
+def wait_seconds(request: HttpRequest) -> float:
+    try:
+        seconds = float(request.GET.get("wait", 0))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise Problem(400, "`wait` is a number of seconds.")
+    return min(seconds, MAX_WAIT_S)

@@ -1,0 +1,86 @@
+"""The facts that change from call to call. Each is fetched only for a call whose decision needs it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from audit import log
+from common import jsontext
+from common.ring import blind
+from gateway.masking import PLACEHOLDER
+from gateway.models import Call, Charge, Exposure
+from gateway.offers import Offer
+from gateway.outcomes import Status
+from gateway.proposals import Proposal
+from gateway.terms import SECONDS, Total
+
+RECALL = 200  # the newest words and results of a conversation that can ground an argument or explain a placeholder
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    now: datetime
+    lapse: str | None = None  # why the caller or subject may no longer act
+    writes_paused: bool = False
+    untrusted_call: UUID | None = None  # the newest call that showed this conversation an untrusted result
+    grounds: tuple[Any, ...] = ()
+    placeholders: Mapping[str, str] = field(default_factory=dict)
+    spent: Mapping[Total, Decimal] = field(default_factory=dict)
+    approved: dict[str, Any] | None = None  # the final arguments that a person approved
+
+
+def conversation_digest(service: str, proposal: Proposal) -> str:
+    if proposal.conversation is None:
+        return ""
+    return blind("conversation", service, proposal.subject.id if proposal.subject else "", proposal.conversation)
+
+
+def buckets(service: str, tool: str, proposal: Proposal) -> dict[str, str]:
+    """By name, so that removing a grant and giving it again resets no total."""
+    subject = proposal.subject.id if proposal.subject else ""
+    return {"grant_bucket": blind("total", service, tool), "subject_bucket": blind("total", service, tool, subject)}
+
+
+def history(call: Call, offer: Offer | None, proposal: Proposal, now: datetime) -> dict[str, Any]:
+    """The fields of `Facts` that come from earlier calls."""
+    if offer is None:
+        return {}
+    found: dict[str, Any] = {}
+    if call.conversation:
+        definition = offer.definition
+        if definition.after_untrusted != "allow":
+            seen = Exposure.objects.filter(conversation=call.conversation, kind=Exposure.Kind.UNTRUSTED)
+            found["untrusted_call"] = seen.order_by("id").values_list("call", flat=True).last()
+        if offer.terms.grounded:
+            found["grounds"] = (
+                *(payload.get("user_input") for payload in _recall(call.conversation, Exposure.Kind.WORDS)),
+                *(payload.get("result") for payload in _recall(call.conversation, Exposure.Kind.TRUSTED)),
+            )
+        if definition.unmask and PLACEHOLDER.search(jsontext.text(proposal.arguments)):
+            results = _recall(call.conversation, Exposure.Kind.TRUSTED, Exposure.Kind.UNTRUSTED)
+            found["placeholders"] = {
+                name: value for payload in results for name, value in payload.get("placeholders", {}).items()
+            }
+    if offer.terms.totals:
+        named = buckets(call.service, offer.tool, proposal)
+        found["spent"] = {total: _spent(total, named, call.id, now) for total in offer.terms.totals}
+    return found
+
+
+def _recall(conversation: str, *kinds: str) -> list[dict[str, Any]]:
+    seen = Exposure.objects.filter(conversation=conversation, kind__in=kinds).order_by("-id")
+    return list(log.payloads(seen.values_list("event", flat=True)[:RECALL]).values())
+
+
+def _spent(total: Total, named: dict[str, str], call_id: UUID, now: datetime) -> Decimal:
+    """Pending and unknown calls count: either may yet turn out to have happened."""
+    column = f"{total.per}_bucket"
+    charges = (
+        Charge.objects.filter(**{column: named[column]}, at__gt=now - timedelta(seconds=SECONDS[total.window]))
+        .exclude(call_id=call_id)
+        .exclude(call__status__in=[Status.DENIED, Status.FAILED])
+    )
+    return sum((Decimal(each.get(total.sum, 0)) for each in charges.values_list("amounts", flat=True)), Decimal(0))

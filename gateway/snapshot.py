@@ -1,0 +1,130 @@
+"""This process's view of keys, grants and versions at one revision.
+
+Entries load on first use, so a change costs a few small queries however large the registry is. An entry may be newer
+than its snapshot, but then the revision has moved, and nothing can be committed against the snapshot.
+"""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypeVar
+
+from django.db.models import Prefetch
+
+from audit import people
+from common import revision
+from common.models import NAME
+from gateway import grants
+from gateway.models import Grant, Key, Service, SubjectBlock
+from gateway.offers import Offer, offer_of
+from gateway.proposals import Caller
+from registry.models import Version
+
+MAX_ENTRIES = 100_000
+Entry = TypeVar("Entry")
+
+
+@dataclass(frozen=True, slots=True)
+class KeyEntry:
+    service: str
+    digest: str
+    scopes: frozenset[str]
+    expires_at: datetime | None
+    revoked: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PersonEntry:
+    pseudonym: str
+    revoked: bool
+
+
+class Snapshot:
+    def __init__(self, number: int, writes_paused: bool) -> None:
+        self.revision, self.writes_paused = number, writes_paused
+        self._entries: dict[tuple[str, ...], Any] = {}
+
+    def key(self, prefix: str) -> KeyEntry | None:
+        return self._entry(_load_key, prefix)
+
+    def offer(self, service: str, tool: str) -> Offer | None:
+        return self._entry(_load_offer, service, tool) if NAME.fullmatch(tool) else None
+
+    def offers(self, service: str) -> list[Offer]:
+        """All of the service's, by name, usable or not."""
+        return self._entry(_load_offers, service)
+
+    def person(self, identifier: str) -> PersonEntry:
+        """Call this outside a transaction: it may make a pseudonym, and remembers it."""
+        return self._entry(_load_person, identifier)
+
+    def lapse(self, caller: Caller, now: datetime) -> str | None:
+        """Why this caller may no longer act, if so."""
+        if not self._entry(_service_stands, caller.service):
+            return "service is revoked"
+        if not caller.key:
+            return None
+        key = self.key(caller.key)
+        if key is None or key.revoked:
+            return "key is revoked"
+        return "key has expired" if key.expires_at and key.expires_at <= now else None
+
+    def _entry(self, load: Callable[..., Entry], *names: str) -> Entry:
+        slot = (load.__name__, *names)
+        entry: Any = self._entries.get(slot)
+        if entry is None:  # a miss is not kept, or callers could fill the memory with made-up names
+            if len(self._entries) > MAX_ENTRIES:
+                self._entries = {}
+            if (entry := load(*names)) is not None:
+                self._entries[slot] = entry
+        return entry
+
+
+_latest: Snapshot | None = None
+_replacing = threading.Lock()
+
+
+def cached() -> Snapshot:
+    """Possibly stale: good only for a decision that is then committed against its revision."""
+    return _latest or fresh()
+
+
+def fresh() -> Snapshot:
+    global _latest
+    state = revision.current()
+    with _replacing:
+        if _latest is None or _latest.revision != state.number:
+            _latest = Snapshot(state.number, state.writes_paused)
+        return _latest
+
+
+def _load_key(prefix: str) -> KeyEntry | None:
+    key = Key.objects.select_related("service").filter(prefix=prefix).first()
+    if key is None:
+        return None
+    return KeyEntry(key.service.name, key.digest, frozenset(key.scopes), key.expires_at, key.revoked)
+
+
+def _service_stands(name: str) -> bool:
+    return Service.objects.filter(name=name, revoked_at=None).exists()
+
+
+def _load_person(identifier: str) -> PersonEntry:
+    blocked = SubjectBlock.objects.filter(lookup=people.lookup(identifier), revoked_at__isnull=False)
+    return PersonEntry(people.pseudonym(identifier), blocked.exists())
+
+
+def _load_offer(service: str, tool: str) -> Offer | None:
+    return next(iter(_load_offers(service, tool__name=tool)), None)
+
+
+def _load_offers(service: str, **only: str) -> list[Offer]:
+    published = Version.objects.exclude(published_at=None).prefetch_related("backend__credentials")
+    found = (
+        Grant.objects.filter(service__name=service, **only)
+        .select_related("tool")
+        .prefetch_related(Prefetch("tool__versions", published))
+    )
+    resolved = [(grants.resolve(grant, grant.tool.versions.all()), grant) for grant in found]
+    return sorted((offer_of(version, grant) for version, grant in resolved if version), key=lambda offer: offer.tool)

@@ -1,0 +1,76 @@
+"""Counts of finished calls, refusals included. A call is counted once, as it first ended."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value, When
+from django.db.models.functions import Coalesce, TruncHour
+from django.utils import timezone
+
+from audit.models import Event
+from common import db
+from common.ids import first_id_at
+from gateway.models import Call, Tally, TallyMark
+
+BUCKETS_MS = (5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 600_000)
+GROUPS = ("hour", "service", "tool", "version", "status", "reason", "within_ms")
+COMMIT_SLACK = timedelta(seconds=15)  # an event's id is made a little before it is committed
+
+
+def tallies(*group_by: str, since: datetime | None = None, **only: Any) -> list[dict[str, Any]]:
+    """Rows of the `group_by` fields (see GROUPS) with `calls` and `total_ms`, up to this moment.
+
+    `since` is rounded down to the hour. `only` filters by service, tool, version, status or reason.
+    """
+    while True:
+        mark = _mark()
+        stored, recent = Tally.objects.filter(**only), _endings(mark).filter(**only)
+        if since:
+            hour = since.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
+            stored, recent = stored.filter(hour__gte=hour), recent.filter(at__gte=hour)
+        parts = [*stored.values(*group_by or ["status"]).annotate(n=Sum("calls"), ms=Sum("total_ms")), *_count(recent)]
+        if mark == _mark():  # or else some calls were counted twice
+            break
+    merged: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for part in parts:
+        names = {name: part[name] for name in group_by}
+        row = merged.setdefault(tuple(names.values()), {**names, "calls": 0, "total_ms": 0.0})
+        row["calls"] += part["n"]
+        row["total_ms"] += part["ms"]
+    return list(merged.values())
+
+
+def roll_up() -> None:
+    with transaction.atomic():
+        db.lock("tallies")
+        start, end = _mark(), first_id_at(timezone.now() - COMMIT_SLACK)
+        if start >= end:
+            return
+        for part in _count(_endings(start).filter(id__lt=end)):
+            names = {name: part[name] for name in GROUPS}
+            if not Tally.objects.filter(**names).update(
+                calls=F("calls") + part["n"], total_ms=F("total_ms") + part["ms"]
+            ):
+                Tally.objects.create(**names, calls=part["n"], total_ms=part["ms"])
+        TallyMark.objects.update_or_create(pk=1, defaults={"before": end})
+
+
+def _mark() -> UUID:
+    return TallyMark.objects.values_list("before", flat=True).first() or UUID(int=0)
+
+
+def _endings(start: UUID) -> QuerySet[Event]:
+    return Event.objects.filter(Q(kind="call.finished") | Q(kind="call.decided", status="denied"), id__gte=start)
+
+
+def _count(events: QuerySet[Event]) -> list[dict[str, Any]]:
+    buckets = [When(duration_ms__lte=bound, then=Value(bound)) for bound in BUCKETS_MS]
+    call = Call.objects.filter(pk=OuterRef("call")).annotate(bucket=Case(*buckets, default=Value(0)))
+    grouped = (
+        events.annotate(hour=TruncHour("at", tzinfo=UTC), within_ms=Coalesce(Subquery(call.values("bucket")), 0))
+        .values(*GROUPS)
+        .annotate(n=Count("*"), ms=Coalesce(Sum(Subquery(call.values("duration_ms"))), 0.0))
+    )
+    return [{**part, "version": part["version"] or 0} for part in grouped]
