@@ -32,9 +32,16 @@ def resolve(grant: Grant, versions: Iterable[Version]) -> Version | None:
     return found
 
 
-def check_terms(terms: Terms, definition: Definition) -> None:
-    """Refuse terms that could never work with this definition."""
-    names = schemas.argument_names(definition.input_schema, definition.bind)
+def held_back(grant: Grant) -> Version | None:
+    """The version that the grant gives, if a newer one is published."""
+    version = resolve(grant, grant.tool.versions.all())
+    return version if version and version.number < _newest_published(grant.tool) else None
+
+
+def check_terms(terms: Terms, definition: Definition | None) -> None:
+    """Refuse terms that could never work with this definition, or with any."""
+    bound = definition.bind if definition else {}
+    names = schemas.argument_names(definition.input_schema, bound) if definition else None
     texts = [("when", terms.when, True), *[("totals", total.sum, False) for total in terms.totals]]
     for field, text, boolean in texts:
         try:
@@ -43,7 +50,7 @@ def check_terms(terms: Terms, definition: Definition) -> None:
         except rules.RuleError as error:
             raise Refused(f"{field}: the rule `{text}` cannot work: {error}") from None
     for name in terms.grounded:
-        if name in definition.bind or (names is not None and name not in names):
+        if name in bound or (names is not None and name not in names):
             raise Refused(f"grounded: the model gives this tool no argument `{name}`.")
 
 
@@ -111,7 +118,7 @@ def _check_against_versions(grant: Grant) -> None:
             refusals.append(refusal)
     if refusals:
         raise refusals[0]
-    return None
+    return check_terms(grant.terms, None)
 
 
 def _newest_published(tool: Tool) -> int:

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from common import jsontext
 from common.errors import Refused
@@ -21,16 +22,27 @@ ALL_PERSONAL_DATA: tuple[PersonalData, ...] = get_args(PersonalData)
 class Spec(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
 
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def true_is_not_one(cls, value: Any, validate: Callable[[Any], Any]) -> Any:
+        result = validate(value)
+        if isinstance(value, bool) and not isinstance(result, bool):
+            raise ValueError("this must be a number")
+        return result
+
 
 class FromEnv(Spec):
     from_env: str = Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,199}$")
     """The name of an environment variable, read when the manifest is applied."""
 
+    @property
+    def is_set(self) -> bool:
+        return bool(os.environ.get(self.from_env, "").strip())
+
     def read(self) -> str:
-        # A secret mounted from a file usually ends in a line break.
-        if value := os.environ.get(self.from_env, "").strip():
-            return value
-        raise Refused(f"The environment variable {self.from_env} is not set.")
+        if not self.is_set:
+            raise Refused(f"The environment variable {self.from_env} is not set.")
+        return os.environ[self.from_env].strip()  # a secret mounted from a file usually ends in a line break
 
 
 class Parameter(Spec):

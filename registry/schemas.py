@@ -66,15 +66,17 @@ def self_contained(schema: Schema, document: Any, change: Callable[[Schema], Sch
     waiting: list[str] = []
 
     def relocate(node: Schema) -> Schema:
-        node = change(omit(node, "$defs", "definitions"))
+        node = omit(node, "$defs", "definitions")
         reference = node.get("$ref")
         if isinstance(reference, str):
             if reference not in names:
                 name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2].strip("#"), flags=re.ASCII) or "root"
-                names[reference] = f"{name}_{len(names)}" if name in names.values() else name
+                while name in names.values():
+                    name += f"_{len(names)}"
+                names[reference] = name
                 waiting.append(reference)
             node["$ref"] = f"#/$defs/{names[reference]}"
-        return node
+        return change(node)
 
     def copied(node: Any) -> Any:
         return rewrite(omit(node, "$defs", "definitions") if isinstance(node, dict) else node, relocate)

@@ -1,0 +1,198 @@
+"""OpenAPI 3.0 and 3.1: one tool for each operation. Nothing outside the document is read."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from common.errors import Refused
+from registry import schemas
+from registry.definition import PLACEHOLDER
+from registry.importers import openapi_schemas
+from registry.importers.found import Found, Skipped, first_cause
+from registry.lint.wiring import header_fault
+from registry.schemas import Schema
+from registry.validation import follow
+
+METHODS = ("get", "post", "put", "patch", "delete")
+OTHER_METHODS = ("head", "options", "trace")
+IGNORED_HEADERS = ("accept", "content-type", "authorization")  # as the specification says
+FORM = "application/x-www-form-urlencoded"
+MAX_HOPS = 32
+
+
+class Unsupported(Exception):
+    pass
+
+
+class Parameter(BaseModel):
+    name: str = Field(min_length=1)
+    location: Literal["path", "query", "header", "cookie"] = Field(alias="in")
+    description: str | None = None
+    required: bool = False
+    style: str | None = None
+    explode: bool = True
+    form: Schema = Field(default={}, alias="schema")
+    content: Any = None
+
+
+class Media(BaseModel):
+    form: Schema = Field(default={}, alias="schema")
+
+
+class Body(BaseModel):
+    description: str | None = None
+    required: bool = False
+    content: dict[str, Media | None]
+
+
+class Operation(BaseModel):
+    summary: str | None = None
+    description: str | None = None
+    parameters: list[Any] | None = None
+    body: Any = Field(default=None, alias="requestBody")
+
+
+def read(document: dict[str, Any]) -> list[Found | Skipped]:
+    if not re.match(r"3\.[01]\b", version := str(document.get("openapi", document.get("swagger")))):
+        raise Refused(f"The file is OpenAPI {version}. Convert it to 3.0 or 3.1 first.")
+    if not isinstance(document.get("paths"), dict):
+        raise Refused("The OpenAPI file has no `paths`.")
+    results: list[Found | Skipped] = []
+    for path, item in document["paths"].items():
+        try:
+            item = {} if path.startswith("x-") else _resolved(item, document)
+        except Unsupported as cause:
+            results.append(Skipped(path, str(cause)))
+            continue
+        for method, operation in item.items():
+            if method.lower() in (*METHODS, *OTHER_METHODS):
+                results.append(_read_operation(document, path, method.lower(), operation, item.get("parameters")))
+    return results
+
+
+def _read_operation(document: dict[str, Any], path: str, method: str, raw: Any, shared: Any) -> Found | Skipped:
+    given = raw.get("operationId") if isinstance(raw, dict) else None
+    name = str(given or "_".join([method, *re.findall(r"[^\W_]+", path)]))
+    try:
+        if method not in METHODS:
+            raise Unsupported(f"The method {method.upper()} is not supported.")
+        operation = Operation.model_validate(raw)
+        listed = [*(Operation(parameters=shared).parameters or ()), *(operation.parameters or ())]
+        parameters = [Parameter.model_validate(_resolved(entry, document)) for entry in listed]
+        tool = _Tool(document, {"method": method.upper(), "path": path, "parameters": {}})
+        # An operation's own parameter replaces the path's. Those in the path go first, as they cannot be renamed.
+        for parameter in sorted(
+            {(p.location, p.name): p for p in parameters}.values(), key=lambda p: p.location != "path"
+        ):
+            tool.add_parameter(parameter)
+        if operation.body is not None:
+            tool.add_body(Body.model_validate(_resolved(operation.body, document)))
+        schema = tool.input_schema()
+    except Unsupported as cause:
+        return Skipped(name, str(cause))
+    except ValidationError as invalid:
+        return Skipped(name, f"It is not valid OpenAPI: {first_cause(invalid)}")
+    texts = dict.fromkeys(text.strip() for text in (operation.summary, operation.description) if text and text.strip())
+    effect: Literal["read", "write"] = "read" if method == "get" else "write"
+    return Found(name, "\n\n".join(texts) or name, schema, None, effect, tool.http, tuple(tool.omissions))
+
+
+@dataclass
+class _Tool:
+    """One operation's parameters and body, gathered into one object of arguments."""
+
+    document: dict[str, Any]
+    http: dict[str, Any]
+    properties: dict[str, Any] = field(default_factory=dict)
+    required: list[str] = field(default_factory=list)
+    omissions: list[str] = field(default_factory=list)
+
+    @property
+    def sends_rest_in_query(self) -> bool:
+        return self.http["method"] in ("GET", "DELETE")
+
+    def add_parameter(self, parameter: Parameter) -> None:
+        name, location = parameter.name, parameter.location
+        if location == "header" and name.lower() in IGNORED_HEADERS:
+            return
+        required = parameter.required or location == "path"
+        if cause := self.obstacle(parameter):
+            self.leave_out(f"the {location} parameter `{name}`", cause, required)
+            return
+        argument = self.add(name, location, parameter.form, parameter.description, required)
+        placement: dict[str, Any] = {"in": location, **({"name": name} if argument != name else {})}
+        if location == "query" and not parameter.explode:
+            placement["explode"] = False
+        if location != "path" and not (placement == {"in": "query"} and self.sends_rest_in_query):
+            self.http["parameters"][argument] = placement
+
+    def obstacle(self, parameter: Parameter) -> str | None:
+        types = schemas.types_of(openapi_schemas.merged(self.checked(parameter.form, parameter.name), self.document))
+        if parameter.location == "cookie":
+            return "cookies are not supported"
+        if parameter.location == "path" and parameter.name not in PLACEHOLDER.findall(self.http["path"]):
+            return "the path has no place for it"
+        if parameter.location == "header" and header_fault(parameter.name):
+            return "that header cannot be set"
+        if parameter.content is not None or "object" in types or ("array" in types and parameter.location != "query"):
+            return "a structured value there is not supported"
+        delimited = parameter.style in ("spaceDelimited", "pipeDelimited") and "array" not in types
+        if parameter.style not in (None, "form", "simple") and not delimited:
+            return f"the style {parameter.style} is not supported"
+        return None
+
+    def add_body(self, body: Body) -> None:
+        offered = {kind.partition(";")[0].strip().lower(): media for kind, media in body.content.items()}
+        kind = next((kind for kind in ("application/json", "*/*", FORM) if kind in offered), None)
+        if kind is None:
+            raise Unsupported(f"Its body is {', '.join(offered) or 'of no type'}; only JSON and forms are supported.")
+        if kind == FORM:
+            self.http["encoding"] = "form"
+        form = self.checked((offered[kind] or Media()).form, "the body")
+        fields = openapi_schemas.as_fields(form, self.document)
+        if fields and not self.sends_rest_in_query and not fields[0].keys() & self.properties.keys():
+            self.properties.update(fields[0])
+            self.required += fields[1]
+        else:
+            argument = self.add("body", "request", form, body.description, body.required)
+            self.http["parameters"][argument] = {"in": "body"}
+
+    def add(self, name: str, location: str, form: Schema, description: str | None, required: bool) -> str:
+        while name in self.properties:
+            name = f"{location}_{name}"
+        self.properties[name] = {**form, "description": description} if description else form
+        self.required += [name] * required
+        return name
+
+    def leave_out(self, what: str, cause: str, required: bool) -> None:
+        if required:
+            raise Unsupported(f"It requires {what}, but {cause}.")
+        self.omissions.append(f"{what} is left out: {cause}")
+
+    def checked(self, form: Schema, what: str) -> Schema:
+        if cause := openapi_schemas.fault(form, self.document, what):
+            raise Unsupported(cause)
+        return form
+
+    def input_schema(self) -> Schema:
+        root = {
+            "type": "object",
+            "properties": self.properties,
+            **({"required": self.required} if self.required else {}),
+        }
+        return openapi_schemas.converted(root, self.document)
+
+
+def _resolved(node: Any, document: dict[str, Any]) -> dict[str, Any]:
+    for _ in range(MAX_HOPS):
+        if not isinstance(node, dict):
+            raise Unsupported("It is not valid OpenAPI: a path, parameter or body must be a mapping.")
+        if "$ref" not in node:
+            return node
+        target = follow(document, str(node["$ref"]))
+        if not isinstance(target, dict):
+            raise Unsupported(openapi_schemas.dangling(node["$ref"]))
+        node = {**target, **schemas.omit(node, "$ref")}
+    raise Unsupported("Its references go round in a circle.")

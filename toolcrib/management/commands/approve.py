@@ -1,0 +1,62 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from audit.changes import change
+from common.errors import Refused
+from common.roles import Actor, Role
+from registry import backends, review, versions
+from registry.models import State, Version
+from toolcrib.management.base import ToolcribCommand, actor_from, add_actor
+
+
+class Command(ToolcribCommand):
+    help = "Publish versions that someone else submitted, or approve a backend's new URL."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("labels", nargs="*", metavar="TOOL[@VERSION]")
+        parser.add_argument("--all", action="store_true", help="every version in review that this account may publish")
+        parser.add_argument("--backend", metavar="NAME", help="the URL proposed for this backend")
+        parser.add_argument("--breaking", action="store_true", help="acknowledge breaking changes")
+        parser.add_argument("--comment", default="")
+        add_actor(parser)
+
+    def handle(self, *args: Any, labels: list[str], backend: str | None, **options: Any) -> None:
+        if [bool(labels), options["all"], bool(backend)].count(True) != 1:
+            raise Refused("Give one of these: tools' names, --all, or --backend NAME.")
+        actor = actor_from(options)
+        if backend:
+            self.stdout.write(f"{backend} is now at {backends.approve_url(actor, backends.named(backend)).url}.")
+            return
+        actor.require(Role.REVIEWER, to="review versions")
+        published, left = [], []
+        with change():
+            waiting = Version.objects.filter(state=State.IN_REVIEW).order_by("submitted_at")
+            for version in dict.fromkeys(map(_waiting, labels)) if labels else waiting:
+                try:
+                    published.append(_approve(actor, version, options))
+                except Refused as refusal:
+                    if labels:  # those that were named go together or not at all
+                        raise
+                    left.append(str(refusal))
+        for version in published:
+            hint = " It is breaking: grants stay behind until `toolcrib grant move`." if version.breaking else ""
+            self.stdout.write(f"Published {version}.{hint}")
+        if left:
+            raise Refused("\n".join([f"{len(left)} stay in review:", *left]))
+        if not published:
+            self.stdout.write("Nothing is in review.")
+
+
+def _waiting(label: str) -> Version:
+    if "@" in label:
+        return versions.named(label)
+    if version := versions.tool_named(label).versions.filter(state=State.IN_REVIEW).first():
+        return version
+    raise Refused(f"{label} has no version in review.")
+
+
+def _approve(actor: Actor, version: Version, options: dict[str, Any]) -> Version:
+    try:
+        return review.approve(actor, version, breaking=options["breaking"], comment=options["comment"])
+    except review.Unacknowledged as refusal:
+        raise Refused(f"{refusal} Add --breaking to publish it.") from None

@@ -1,0 +1,111 @@
+"""Bringing an install into line with a manifest, through the same operations as the admin."""
+
+from typing import Any
+
+from common.errors import Refused
+from common.roles import Actor
+from gateway import access, grants
+from registry import backends, versions
+from registry.definition import FromEnv
+from registry.models import Backend, Tool
+from registry.submissions import Change, submit_if_changed
+from registry.teams import joined
+from toolcrib.manifest.checking import lint_tools
+from toolcrib.manifest.loading import Entry, Manifest, load, summary
+from toolcrib.manifest.specs import BackendSpec, HeaderCredential, OAuth2Credential, ServiceSpec, ToolSpec
+from toolcrib.outcome import Outcome, all_or_nothing
+
+
+def apply(actor: Actor, manifest: Manifest | str | bytes | dict[str, Any], *, dry_run: bool = False) -> Outcome:
+    """All or nothing. Parts that are unchanged need no role."""
+    if not isinstance(manifest, Manifest):
+        manifest = load(manifest)
+    if errors := lint_tools(manifest).errors:  # all at once, where saving would stop at the first tool
+        raise Refused(summary(errors))
+    with all_or_nothing(actor, dry_run) as outcome:
+        for backend in manifest.backends.values():
+            _apply_backend(actor, backend, outcome)
+        for tool in manifest.tools.values():
+            actor = _apply_tool(actor, tool, outcome)
+        for service in manifest.services.values():
+            _apply_service(actor, service, outcome)
+    return outcome
+
+
+def _apply_backend(actor: Actor, entry: Entry[BackendSpec], outcome: Outcome) -> None:
+    """Whoever changes only tools need not hold the secrets: an unset variable keeps what it gave before."""
+    spec, present = entry.spec, Backend.objects.filter(name=entry.spec.name).first()
+    variable = spec.url.from_env if isinstance(spec.url, FromEnv) else ""
+    with entry.blamed("url"):
+        if present and isinstance(spec.url, FromEnv) and variable == present.url_from_env and not spec.url.is_set:
+            url = present.url
+            outcome.warnings.append(entry.describe(f"{variable} is not set, so the URL stays as it is.", "url"))
+        else:
+            url = _read(spec.url)
+    with entry.blamed():
+        backend = backends.save_backend(actor, spec.name, url, spec.kind, spec.max_concurrent, url_from_env=variable)
+    if backend.url != url:
+        message = f"The new URL waits for a second person: `toolcrib approve --backend {backend}`."
+        outcome.warnings.append(entry.describe(message, "url"))
+    if spec.credential:
+        source = spec.credential.model_dump(exclude_defaults=True)
+        secret = (
+            spec.credential.oauth2.client_secret if isinstance(spec.credential, OAuth2Credential) else spec.credential
+        )
+        if backend.credential and backend.credential.source == source and not secret.is_set:
+            message = f"{secret.from_env} is not set, so the credential stays as it is."
+            outcome.warnings.append(entry.describe(message, "credential"))
+        else:
+            with entry.blamed("credential"):
+                _set_credential(actor, backend, spec.credential, source)
+
+
+def _set_credential(
+    actor: Actor, backend: Backend, spec: HeaderCredential | OAuth2Credential, source: dict[str, Any]
+) -> None:
+    if isinstance(spec, HeaderCredential):
+        backends.set_credential(actor, backend, spec.read(), spec.header, prefix=spec.prefix, source=source)
+    else:
+        url, client, secret = map(_read, (spec.oauth2.token_url, spec.oauth2.client_id, spec.oauth2.client_secret))
+        backends.set_oauth2(actor, backend, url, client, secret, spec.oauth2.scope, source=source)
+
+
+def _apply_tool(actor: Actor, entry: Entry[ToolSpec], outcome: Outcome) -> Actor:
+    spec = entry.spec
+    with entry.blamed("backend"):
+        backends.named(spec.backend)
+    with entry.blamed():
+        actor = joined(actor, spec.team)
+        if tool := Tool.objects.filter(name=spec.name).first():
+            versions.move_tool(actor, tool, spec.team)
+        submission = submit_if_changed(actor, spec.name, spec.team, spec.definition)
+    outcome.tools.append(submission)
+    if outcome.dry_run or submission.change is not Change.UNCHANGED:
+        outcome.warnings += map(entry.describe_finding, submission.warnings)
+    if tool and tool.revoked:
+        outcome.warnings.append(entry.describe("It is revoked, and stays so."))
+    return actor
+
+
+def _apply_service(actor: Actor, entry: Entry[ServiceSpec], outcome: Outcome) -> None:
+    spec = entry.spec
+    with entry.blamed():
+        service = access.save_service(
+            actor, spec.name, **spec.model_dump(exclude={"name", "grants"}, exclude_unset=True)
+        )
+    if service.revoked:
+        outcome.warnings.append(entry.describe("It is revoked, and stays so."))
+    for index, wanted in enumerate(spec.grants):
+        with entry.blamed("grants", index):
+            grant = grants.save_grant(actor, service, versions.tool_named(wanted.tool), wanted.terms)
+        if not wanted.version and (version := grants.held_back(grant)):
+            message = f"It stays on {version} until `toolcrib grant move {service} {wanted.tool}`."
+            outcome.warnings.append(entry.describe(message, "grants", index))
+    if "grants" in spec.model_fields_set:
+        with entry.blamed("grants"):
+            for grant in service.grants.exclude(tool__name__in=[wanted.tool for wanted in spec.grants]):
+                grants.remove_grant(actor, grant)
+
+
+def _read(setting: str | FromEnv) -> str:
+    return setting.read() if isinstance(setting, FromEnv) else setting

@@ -1,0 +1,89 @@
+"""What can be known about manifests with no database and no secret."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from common import addresses
+from common.errors import Refused
+from gateway.grants import check_terms
+from registry.compatibility import compare
+from registry.lint import BackendFacts, lint
+from registry.lint.wiring import header_fault
+from toolcrib.manifest.loading import Manifest
+from toolcrib.manifest.specs import BackendSpec, HeaderCredential
+
+
+@dataclass
+class Checked:
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    tokens: dict[str, int] = field(default_factory=dict)  # for each tool that has no lint error
+
+
+def check(manifest: Manifest, against: Manifest | None = None, may_break: Collection[str] = ()) -> Checked:
+    checked = lint_tools(manifest)
+    _check_backends(manifest, checked)
+    _check_grants(manifest, checked)
+    if against:
+        _compare(manifest, against, may_break, checked)
+    return checked
+
+
+def lint_tools(manifest: Manifest) -> Checked:
+    checked = Checked()
+    for name, entry in manifest.tools.items():
+        backend = manifest.backends.get(entry.spec.backend)
+        report = lint(entry.spec, _facts(backend.spec) if backend else None)
+        checked.errors += map(entry.describe_finding, report.errors)
+        checked.warnings += map(entry.describe_finding, report.warnings)
+        if not report.errors:
+            checked.tokens[name] = report.tokens
+    return checked
+
+
+def _facts(backend: BackendSpec) -> BackendFacts:
+    if isinstance(backend.credential, HeaderCredential):
+        return BackendFacts(backend.kind, backend.credential.header)
+    return BackendFacts(backend.kind, "Authorization" if backend.credential else None)
+
+
+def _check_backends(manifest: Manifest, checked: Checked) -> None:
+    for entry in manifest.backends.values():
+        url, header = entry.spec.url, _facts(entry.spec).credential_header
+        try:
+            if isinstance(url, str) and not (entry.spec.kind == "mcp" and url.startswith("stdio:")):
+                addresses.check_url(url)
+        except Refused as refusal:
+            checked.errors.append(entry.describe(str(refusal), "url"))
+        if header is not None and (fault := header_fault(header)):
+            checked.errors.append(entry.describe(fault, "credential", "header"))
+    for tool in manifest.tools.values():
+        if manifest.backends and tool.spec.backend not in manifest.backends:
+            checked.warnings.append(tool.describe("These files do not define it, so it must exist already.", "backend"))
+
+
+def _check_grants(manifest: Manifest, checked: Checked) -> None:
+    for entry in manifest.services.values():
+        for index, grant in enumerate(entry.spec.grants):
+            if grant.tool not in manifest.tools:
+                message = "These files do not define the tool, so it must exist already."
+                checked.warnings.append(entry.describe(message, "grants", index))
+            # A pinned version need not be the one in these files.
+            known = grant.tool in checked.tokens and not grant.version
+            try:
+                check_terms(grant, manifest.tools[grant.tool].spec if known else None)
+            except Refused as refusal:
+                checked.errors.append(entry.describe(str(refusal), "grants", index))
+
+
+def _compare(manifest: Manifest, against: Manifest, may_break: Collection[str], checked: Checked) -> None:
+    for name, old in against.tools.items():
+        if name not in manifest.tools:
+            checked.warnings.append(old.describe("It is gone from the files, but stays in use until it is deprecated."))
+        elif name in checked.tokens and not old.spec.same((new := manifest.tools[name]).spec):
+            if not lint(old.spec).tokens:  # its schema is unusable, so it was never applied
+                continue
+            verdict = compare(old.spec, new.spec)
+            found = checked.warnings if name in may_break else checked.errors
+            found += [new.describe(f"A breaking change: {cause}.") for cause in verdict.breaks]
+            checked.warnings += [new.describe(f"Note that {caution}.") for caution in verdict.cautions]

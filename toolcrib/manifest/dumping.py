@@ -1,0 +1,52 @@
+"""An install's configuration as a manifest. Applying it changes nothing, and it holds no secret."""
+
+from typing import Any
+
+from django.db import transaction
+
+from common import db
+from gateway.models import Service
+from registry import submissions
+from registry.models import Backend, Tool
+
+
+def dump() -> dict[str, Any]:
+    with transaction.atomic():
+        db.lock("change")  # so that it shows no half of one
+        sections = {
+            "backends": [_backend(backend) for backend in Backend.objects.all()],
+            "tools": [written for tool in Tool.objects.select_related("team") if (written := _tool(tool))],
+            "services": [_service(service) for service in Service.objects.all()],
+        }
+    return {"format": 1, **{section: entries for section, entries in sections.items() if entries}}
+
+
+def _backend(backend: Backend) -> dict[str, Any]:
+    """A credential that was typed into the admin has no variable to name, so it is left out, and left alone."""
+    url = {"from_env": backend.url_from_env} if backend.url_from_env else backend.url
+    written = {"name": backend.name, "url": url, **_not_default(backend, "kind", "max_concurrent")}
+    credential = backend.credential
+    if credential and credential.source and not credential.revoked:
+        written["credential"] = credential.source
+    return written
+
+
+def _tool(tool: Tool) -> dict[str, Any] | None:
+    version = submissions.current(tool.name) or submissions.submitted(tool.name).last()
+    return {"name": tool.name, "team": tool.team.name, **version.definition.written()} if version else None
+
+
+def _service(service: Service) -> dict[str, Any]:
+    written = {"name": service.name, **_not_default(service, "description", "daily_calls", "daily_cost")}
+    if "daily_cost" in written:
+        written["daily_cost"] = float(written["daily_cost"])  # exact: it has 14 digits at most
+    written["grants"] = [
+        {"tool": grant.tool.name, **grant.terms.model_dump(mode="json", exclude_defaults=True)}
+        for grant in service.grants.select_related("tool").order_by("tool__name")
+    ]
+    return written
+
+
+def _not_default(row: Backend | Service, *fields: str) -> dict[str, Any]:
+    blank = type(row)()
+    return {field: getattr(row, field) for field in fields if getattr(row, field) != getattr(blank, field)}

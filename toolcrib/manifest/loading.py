@@ -1,0 +1,133 @@
+"""Reading manifests. Every error names its file and its field."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import ValidationError
+
+from common import jsontext
+from common.errors import Refused
+from registry import documents
+from registry.documents import Document, Place
+from registry.lint import Finding, LintFailed
+from toolcrib.manifest import specs
+
+MAX_ERRORS = 20
+Described = TypeVar("Described")
+IN_PLAIN_WORDS = {
+    "missing": "This is required.",
+    "model_type": "This must be a mapping of keys to values.",
+    "dict_type": "This must be a mapping of keys to values.",
+    "string_type": "This must be text. Put it in quotes.",
+}
+
+
+@dataclass(frozen=True)
+class Entry(Generic[Described]):
+    spec: Described
+    document: Document
+    place: Place
+
+    def describe(self, message: str, *inner: str | int) -> str:
+        return _describe(self.document, (*self.place, *inner), message)
+
+    def describe_finding(self, finding: Finding) -> str:
+        return self.describe(finding.message, *finding.field.split("."))
+
+    @contextmanager
+    def blamed(self, *inner: str | int) -> Iterator[None]:
+        """Put this entry's place before any refusal."""
+        try:
+            yield
+        except LintFailed as failure:
+            raise Refused(summary([self.describe_finding(found) for found in failure.report.errors])) from None
+        except Refused as refusal:
+            refusal.args = (self.describe(str(refusal), *inner),)
+            raise
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Any number of files as one. Each section is by name."""
+
+    backends: dict[str, Entry[specs.BackendSpec]] = field(default_factory=dict)
+    tools: dict[str, Entry[specs.ToolSpec]] = field(default_factory=dict)
+    services: dict[str, Entry[specs.ServiceSpec]] = field(default_factory=dict)
+
+
+def load(source: str | bytes | dict[str, Any], name: str = "manifest") -> Manifest:
+    """From YAML or JSON text, or from its data."""
+    return _merged([Document(name, source)] if isinstance(source, dict) else documents.read(source, name))
+
+
+def load_files(paths: Iterable[str | Path]) -> Manifest:
+    return _merged([document for path in dict.fromkeys(paths) for document in documents.read_file(path)])
+
+
+def summary(errors: list[str]) -> str:
+    more = [f"…and {len(errors) - MAX_ERRORS} more."] if len(errors) > MAX_ERRORS else []
+    return "\n".join([*errors[:MAX_ERRORS], *more])
+
+
+def _merged(parts: list[Document]) -> Manifest:
+    manifest, errors = Manifest(), []
+    for document in parts:
+        if flaws := list(_flaws(document, document.value, ())):
+            errors += flaws
+            continue
+        try:
+            spec = specs.ManifestSpec.model_validate(document.value)
+        except ValidationError as invalid:
+            errors += [_explain(document, error) for error in invalid.errors()]
+            continue
+        for section, entries in vars(manifest).items():
+            for index, item in enumerate(getattr(spec, section)):
+                entry = Entry(item, document, (section, index))
+                if (first := entries.setdefault(item.name, entry)) is not entry:
+                    errors.append(entry.describe(f"It is given in {first.document.locate(first.place)} too."))
+    if errors:
+        raise Refused(summary(errors))
+    return manifest
+
+
+def _flaws(document: Document, value: Any, place: Place) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flaws(document, key, place)
+            yield from _flaws(document, item, (*place, key))
+    elif cause := jsontext.flaw(value):
+        yield _describe(document, place, f"{cause[0].upper()}{cause[1:]}.")
+
+
+def _explain(document: Document, error: Any) -> str:
+    place = tuple(step for step in error["loc"] if not str(step).startswith("("))
+    message = IN_PLAIN_WORDS.get(error["type"]) or f"{error['msg'].removeprefix('Value error, ')}."
+    if error["type"] == "extra_forbidden":
+        meant = get_close_matches(str(place[-1]), _keys(), 1, 0.75)
+        message = f"Unknown key. Did you mean `{meant[0]}`?" if meant and meant[0] != place[-1] else "Unknown key here."
+    return _describe(document, place, message[0].upper() + message[1:])
+
+
+@cache
+def _keys() -> list[str]:
+    schema = specs.json_schema()
+    return sorted({key for model in [schema, *schema["$defs"].values()] for key in model.get("properties", ())})
+
+
+def _describe(document: Document, place: Place, message: str) -> str:
+    """Such as `tools.yaml:12: tools[issue_refund].http.path: …`."""
+    path, node = "", document.value
+    for step in place:
+        if isinstance(step, int) and isinstance(node, list):
+            node = node[step]
+            label = node.get("name", node.get("tool")) if isinstance(node, dict) else None
+            path += f"[{label[:64] if isinstance(label, str) else step}]"
+        else:
+            node = node.get(step) if isinstance(node, dict) else None
+            path += f".{step}" if path else str(step)
+    return jsontext.well_formed(": ".join(filter(None, [document.locate(place), path, message])))

@@ -1,0 +1,68 @@
+"""What `apply` and `import` did, or would do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from django.db import transaction
+
+from audit.changes import change
+from audit.models import Event
+from common import jsontext
+from common.ids import new_id
+from common.roles import Actor
+from registry.models import State
+from registry.submissions import Change, Submission
+
+REPORTED = ("team", "tool", "backend", "credential", "service", "grant", "model", "agent")
+
+
+@dataclass
+class Outcome:
+    dry_run: bool
+    tools: list[Submission] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # to all but versions, such as "backend shop: created"
+    warnings: list[str] = field(default_factory=list)
+
+    def as_json(self) -> str:
+        tools = [
+            {"name": tool.name, "version": tool.version, "change": tool.change}
+            | ({"message": tool.message} if tool.change is Change.SKIPPED else {})
+            for tool in self.tools
+        ]
+        return jsontext.dumps({"tools": tools}).decode()
+
+    def as_text(self) -> str:
+        lines = [*self.changes, *map(_line, self.tools)]
+        waiting = sum(tool.state == State.IN_REVIEW for tool in self.tools)
+        if self.dry_run:
+            lines.append("Dry run: nothing was changed.")
+        elif waiting:
+            lines.append(f"{waiting} in review. Someone else publishes with `toolcrib approve`, or in the admin.")
+        elif not self.changes:
+            lines.append("Nothing changed.")
+        return "\n".join(lines)
+
+
+@contextmanager
+def all_or_nothing(actor: Actor, dry_run: bool) -> Iterator[Outcome]:
+    """A dry run does the same work and rolls it back, so it meets the same refusals. Its events and wake-ups go too."""
+    outcome = Outcome(dry_run)
+    with change():
+        start = new_id()
+        yield outcome
+        if transaction.get_rollback():
+            return
+        for event in Event.objects.filter(id__gt=start, actor=actor.name, door=actor.door).order_by("id"):
+            thing, _, verb = event.kind.partition(".")
+            if thing in REPORTED and event.kind != "tool.created":
+                outcome.changes.append(f"{thing} {jsontext.loads(event.data).get('name')}: {verb.replace('_', ' ')}")
+        if dry_run:
+            transaction.set_rollback(True)
+
+
+def _line(tool: Submission) -> str:
+    label = f"{tool.name}@{tool.version}" if tool.version else tool.name
+    state = f", {State(tool.state).label.lower()}" if tool.state else ""
+    cost = f", about {tool.tokens} tokens" if tool.tokens and tool.change is not Change.UNCHANGED else ""
+    return f"tool {label}: {tool.change}{state}{cost}" + (f": {tool.message}" if tool.message else "")
