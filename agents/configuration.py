@@ -1,0 +1,104 @@
+"""Model connections and agents. Saving what is already there needs no role, and records nothing."""
+
+from typing import Any
+
+from agents import prices, workflows
+from agents.models import Agent, ModelConnection, ModelKey
+from agents.specs import AgentSpec, ModelSpec, Stored
+from audit.changes import change, record_change, save
+from common import addresses, jsontext
+from common.errors import Refused
+from common.roles import Actor, Role
+from gateway.models import Service
+from registry import secrets
+from registry.definition import FromEnv
+from registry.models import Tool
+
+NO_PRICE = "the price of {} is unknown. Give that model connection `prices`."
+
+
+def save_model(actor: Actor, spec: ModelSpec) -> ModelConnection:
+    """A spec with no `key` leaves the stored key alone."""
+    base_url = spec.base_url.read() if isinstance(spec.base_url, FromEnv) else spec.base_url or ""
+    with change():
+        connection = ModelConnection.objects.filter(name=spec.name).first() or ModelConnection(name=spec.name)
+        old = _model_values(connection) if connection.pk else {}
+        connection.content, connection.base_url, connection.spec = spec.stored(), base_url, spec
+        if _model_values(connection) != old:
+            actor.require(Role.ADMIN, to=f"{'change' if old else 'create'} the model connection {spec.name}")
+            _check_model(connection)
+            save(actor, connection)
+            record_change("model.changed" if old else "model.created", actor, spec.name, old, _model_values(connection))
+        if spec.key:
+            set_model_key(actor, connection, spec.key.read())
+    return connection
+
+
+def set_model_key(actor: Actor, connection: ModelConnection, value: str) -> ModelKey:
+    with change():
+        key = connection.keys.order_by("pk").last()
+        if key is None or key.revoked:
+            key = ModelKey(connection=connection)
+        elif key.secret == {"value": value}:
+            return key
+        actor.require(Role.ADMIN, to=f"set the key of the model connection {connection}")
+        old = {"fingerprint": key.fingerprint[:8] or None}
+        secrets.fill(key, {"value": value}, value)
+        key.save()
+        record_change("model.key_set", actor, connection.name, old, {"fingerprint": key.fingerprint[:8]})
+    return key
+
+
+def save_agent(actor: Actor, spec: AgentSpec) -> Agent:
+    """Runs that have started keep the agent as it was."""
+    with change():
+        agent = Agent.objects.filter(name=spec.name).first() or Agent(name=spec.name)
+        old, new = _values(agent.spec) if agent.pk else {}, _values(spec)
+        if old != new:
+            actor.require(Role.ADMIN, to=f"{'change' if old else 'create'} the agent {spec.name}")
+            agent.model, agent.content, agent.spec = _check_agent(spec), spec.stored(), spec
+            save(actor, agent)
+            record_change("agent.changed" if old else "agent.created", actor, spec.name, old, new)
+    return agent
+
+
+def dump_models() -> list[dict[str, Any]]:
+    """As a manifest's `models`. They name a key's variable, never the key."""
+    return [connection.spec.written() for connection in ModelConnection.objects.all()]
+
+
+def dump_agents() -> list[dict[str, Any]]:
+    return [agent.spec.written() for agent in Agent.objects.all()]
+
+
+def _values(spec: Stored) -> dict[str, Any]:
+    return spec.model_dump(mode="json")
+
+
+def _model_values(connection: ModelConnection) -> dict[str, Any]:
+    return {**_values(connection.spec), "url": connection.base_url or None}
+
+
+def _check_model(connection: ModelConnection) -> None:
+    if len(connection.base_url) > 2000:
+        raise Refused("The base URL has more than 2,000 characters.")
+    if connection.base_url:
+        addresses.check_url(connection.base_url)
+    budgeted = [agent for agent in connection.agents.all() if agent.spec.max_cost] if connection.pk else []
+    if budgeted and not prices.known(connection):
+        raise Refused(f"The agent {budgeted[0]} has `max_cost`, but {NO_PRICE.format(connection.spec.model)}")
+
+
+def _check_agent(spec: AgentSpec) -> ModelConnection:
+    if flaw := jsontext.flaw(spec.model_dump()):
+        raise Refused(f"The agent {spec.name}: {flaw}.")
+    connection = ModelConnection.objects.filter(name=spec.model).first()
+    if connection is None:
+        raise Refused(f"The agent {spec.name} names the model connection {spec.model}, which does not exist.")
+    for noun, rows, names in (("tool", Tool.objects, spec.all_tools), ("service", Service.objects, spec.services)):
+        if missing := set(names) - set(rows.filter(name__in=names).values_list("name", flat=True)):
+            raise Refused(f"The agent {spec.name} names the {noun} {min(missing)}, which does not exist.")
+    if spec.max_cost and not prices.known(connection):
+        raise Refused(f"The agent {spec.name} has `max_cost`, but {NO_PRICE.format(connection.spec.model)}")
+    workflows.check(spec)
+    return connection
