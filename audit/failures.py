@@ -32,9 +32,9 @@ _timer: threading.Timer | None = None
 
 
 def note_failed_authentication(door: str, cause: str, key_prefix: str = "", *, account: str = "") -> None:
-    """Never raises. All is kept in clear: `cause` is one of a few fixed words, and `account` an existing account."""
+    """Never raises. All is kept in clear: `cause` is one of a few fixed phrases, and `account` an existing account."""
     global _timer
-    failure = Failure(str(door), cause[:32], *jsontext.well_formed([key_prefix[:16], account[:150]]))
+    failure = Failure(str(door), cause, *jsontext.well_formed([key_prefix[:16], account[:150]]))
     with _lock:
         if failure not in _repeats and sum(known[:2] == failure[:2] for known in _repeats) >= MAX_NAMED:
             failure = Failure(*failure[:2])
@@ -73,8 +73,9 @@ def _end_window() -> None:
 
 def _record(failure: Failure, count: int) -> None:
     door, cause, key, account = failure
-    columns = {"status": "denied", "reason": cause, "key": key, "actor": account}
+    data = {"cause": cause, "count": count}
+    columns = {"status": "denied", "key": key, "actor": account}
     try:
-        db.insert(log.rows(new_id(), "authentication.failed", door, data={"count": count}, about=(), **columns))
+        db.insert(log.rows(new_id(), "authentication.failed", door, data=data, about=(), **columns))
     except Error:
         logger.warning("%d failed authentications (%s, %s) could not be recorded", count, door, cause)

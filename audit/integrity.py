@@ -47,9 +47,7 @@ class Summary:
         if self.rejected:
             found.append(f"Events that Toolcrib did not write as they stand: {self.rejected:,}.")
         if self.sealer_late:
-            found.append(
-                f"Events have waited {self.lag_s:,.0f} s for a seal. Are a worker and beat running?"
-            )
+            found.append(f"Events have waited {self.lag_s:,.0f} s for a seal. Are a worker and beat running?")
         return found
 
     @property

@@ -18,12 +18,12 @@ from common.errors import Refused
 EVENT_KEYS = {"type", *digests.FIELDS, "selected", "salt", "payload", "removed_by"}
 SEAL_NUMBERS = ("format", "number", "first", "count", "key")
 SEAL_TEXTS = ("at", "earliest", "latest", "root", "previous", "signature")
-MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 def read_public_key(path: Path) -> str:
     try:
-        key = load_pem_public_key(path.read_bytes())
+        key = load_pem_public_key(path.read_text("utf-8-sig").encode())
     except (ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PublicKey):
@@ -101,7 +101,7 @@ class Reader:
 
     def event(self, event: dict[str, Any]) -> None:
         self.checker.event(event, digests.event_digest(event))
-        if event.keys() - EVENT_KEYS:
+        if event.keys() - EVENT_KEYS or not isinstance(event["selected"], bool):
             self.report.fault(f"Event {event['id']}", checking.CHANGED)
         if event["selected"]:
             self.selection.update(f"{event['id']}\n".encode())
@@ -141,7 +141,9 @@ class Reader:
 def _header(path: Path, text: bytes, public_key: str) -> tuple[str, dict[int, str]]:
     try:
         header = _parse(text)
-        if header["type"] == "export" and header["format"] != proofs.FORMAT:
+        if header["type"] != "export":
+            raise ValueError
+        if header["format"] != proofs.FORMAT:
             raise Refused(f"{path} has the format {header['format']!r}. Check it with a newer Toolcrib.")
         claims = jsontext.loads(header["scope"])
         if claims.keys() != {"filters", "complete", "payloads"} or not isinstance(claims["filters"], dict):

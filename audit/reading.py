@@ -52,24 +52,26 @@ def events(selection: QuerySet[Event]) -> dict[UUID, dict[str, Any]]:
     return {event["id"]: event for event in selection.values(*digests.FIELDS, "mac")}
 
 
-def payloads(event_ids: Sequence[UUID]) -> Iterator[Stored]:
-    """One for each id, in order. Results can be megabytes each, so their size decides how many are held."""
+def by_size(event_ids: Sequence[UUID]) -> Iterator[Sequence[UUID]]:
+    """The ids in parts whose payloads fit in memory together. A single result can be megabytes."""
     sizes = dict(Payload.objects.filter(pk__in=event_ids).values_list("pk", Length("ciphertext")))
     start = held = 0
     for index, event_id in enumerate(event_ids, 1):
         held += sizes.get(event_id, 0)
         if held >= MAX_PAYLOAD_BYTES or index == len(event_ids):
-            part = event_ids[start:index]
-            present = dict(
-                Payload.objects.filter(pk__in=[one for one in part if one in sizes]).values_list("pk", "ciphertext")
-            )
-            # Read second: a payload that is erased in between has its removal by now.
-            removals = dict(
-                Removal.objects.filter(pk__in=[one for one in part if one not in present]).values_list("pk", "by")
-            )
-            for one in part:
-                yield Stored(bytes(present.pop(one)) if one in present else None, removals.get(one))
+            yield event_ids[start:index]
             start, held = index, 0
+
+
+def payloads(event_ids: Sequence[UUID]) -> Iterator[Stored]:
+    """One for each id, in order."""
+    for part in by_size(event_ids):
+        present = dict(Payload.objects.filter(pk__in=part).values_list("pk", "ciphertext"))
+        # Read second: a payload that is erased in between has its removal by now.
+        absent = [one for one in part if one not in present]
+        removals = dict(Removal.objects.filter(pk__in=absent).values_list("pk", "by"))
+        for one in part:
+            yield Stored(bytes(present.pop(one)) if one in present else None, removals.get(one))
 
 
 def _end(seal: Seal) -> int:

@@ -16,6 +16,7 @@ from common.ids import first_id_at
 
 PSEUDONYM = re.compile(r"p_[0-9a-f]{24}")
 NOBODY = "p_unknown"
+NO_SUCH_PERSON = "No person has that id: they never appeared, or were erased."
 COLUMNS = ("kind", "service", "key", "tool", "call", "run", "status", "reason", "approver", "actor")
 ID_LEAD = timedelta(minutes=1)  # how long before its time an event's id can have been made
 
