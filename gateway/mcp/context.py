@@ -1,0 +1,72 @@
+"""What a service says about a call besides its arguments, in headers or in `_meta`."""
+
+from typing import Any
+
+from django.http import HttpRequest
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import decode_header_value
+from mcp_types import INVALID_PARAMS
+
+from common import jsontext
+from common.api import Problem
+from gateway.api import reading
+from gateway.proposals import Proposal, Subject
+
+MAX_NAME = 256
+
+
+def proposal(request: HttpRequest, tool: str, arguments: Any, meta: dict[str, Any]) -> Proposal:
+    """`_meta` belongs to one call and a header often to a whole connection, so `_meta` wins."""
+
+    def given(key: str, header: str, longest: int | None = None) -> str | None:
+        value = meta.get(key)
+        if value is None:
+            value = _header(request, header)
+        if value is not None and not isinstance(value, str):
+            raise MCPError(INVALID_PARAMS, f"`{key}` in `_meta` must be a string.")
+        if value is not None and longest and not 1 <= len(value) <= longest:
+            raise MCPError(INVALID_PARAMS, f"{header}, or `{key}` in `_meta`, has 1 to {longest} characters.")
+        return value
+
+    if len(tool) > MAX_NAME:
+        raise MCPError(INVALID_PARAMS, f"A tool's name has {MAX_NAME} characters at most.")
+    traced = meta.get("traceparent")
+    if not (isinstance(traced, str) and reading.TRACEPARENT.fullmatch(traced)):
+        traced = reading.traceparent(request)
+    return Proposal(
+        tool,
+        arguments,
+        subject=_subject(request),
+        conversation=given("toolcrib/conversation", "Toolcrib-Conversation", 256),
+        user_input=given("toolcrib/userInput", "Toolcrib-User-Input"),
+        idempotency_key=given("toolcrib/idempotencyKey", "Idempotency-Key", 255),
+        traceparent=traced,
+    )
+
+
+def _subject(request: HttpRequest) -> Subject | None:
+    """Never from the body, part of which a model writes."""
+    text = _header(request, "Toolcrib-Subject")
+    if text is None:
+        return None
+    try:
+        return reading.parse(jsontext.loads(text), Subject)
+    except (jsontext.Malformed, Problem):
+        raise Problem(
+            400,
+            'Toolcrib-Subject must be a JSON object with `id`, and optionally `roles` and `attributes`: {"id": "7"}.',
+        ) from None
+
+
+def _header(request: HttpRequest, name: str) -> str | None:
+    """UTF-8, either bare or in MCP's `=?base64?…?=` form."""
+    raw = request.META.get(f"HTTP_{name.upper().replace('-', '_')}")
+    if raw is None:
+        return None
+    try:
+        text = decode_header_value(raw.encode("latin-1").decode())
+    except UnicodeError:
+        text = None
+    if text is None or jsontext.flaw(text):
+        raise Problem(400, f"The header {name} must be UTF-8 with no NUL, bare or as =?base64?…?=.")
+    return text

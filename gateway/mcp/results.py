@@ -1,0 +1,35 @@
+"""A call's outcome as an MCP tool result."""
+
+from typing import Any
+
+from common import jsontext
+from gateway.outcomes import Outcome, Status
+from gateway.results import TRUNCATED
+from registry.definition import Definition
+
+CALL_KEY = "toolcrib/call"
+
+
+def summary(outcome: Outcome) -> dict[str, Any]:
+    """The call without its result, for programs."""
+    found = {"id": str(outcome.id), "version": outcome.version, "status": outcome.status, "reason": outcome.reason}
+    return found | {"replayed": outcome.replayed}
+
+
+def tool_result(outcome: Outcome, definition: Definition | None) -> dict[str, Any]:
+    value = outcome.result
+    schema = definition.output_schema if definition else None
+    # A client throws away a success that does not fit the listed schema, so the model would learn nothing of it.
+    unfit = schema and schema.get("type") == "object" and (not isinstance(value, dict) or TRUNCATED in value)
+    if outcome.status != Status.SUCCEEDED or unfit:
+        call = outcome.public() | {"retry_after_s": outcome.retry_after}
+        told = {name: part for name, part in call.items() if part is not None and name != "content"}
+        return {"content": [_text(told)], "isError": True}
+
+    content = [_text(part) for part in (value, outcome.message) if part is not None] + outcome.content
+    result = {"content": content or [_text("The call succeeded.")], "isError": False}
+    return result | {"structuredContent": value} if isinstance(value, dict) else result
+
+
+def _text(value: Any) -> dict[str, Any]:
+    return {"type": "text", "text": jsontext.text(value)}

@@ -1,0 +1,109 @@
+"""The SDK's server, with Toolcrib's two methods."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+from mcp.shared.exceptions import MCPError
+from mcp.shared.inbound import X_MCP_HEADER_KEY, InboundLadderRejection, validate_mcp_param_headers
+from mcp.shared.message import ServerMessageMetadata
+from mcp_types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, ListToolsResult, PaginatedRequestParams
+
+from common import jsontext
+from gateway import calls, listing, snapshot
+from gateway.mcp import context, results
+from gateway.outcomes import Reason
+from gateway.proposals import Caller
+from registry.dialects import Dialect, export
+
+INSTRUCTIONS = (
+    "A call may need a person's approval. It then returns the status `pending`: nothing has been done yet. "
+    "Call the same tool with the same arguments later to learn its outcome; it is never carried out twice."
+)
+
+
+@dataclass
+class Exchange:
+    """One request. To the SDK this is its dispatch context, and it comes back to a handler as `ctx.request`."""
+
+    request: HttpRequest
+    caller: Caller
+    request_id: int | str | None = None
+    arguments: Any = None
+    modern: bool = False
+    decided: bool = False
+    # Fields laid over the SDK's result, whose models would turn an exact number into a string.
+    verbatim: dict[str, Any] = field(default_factory=dict)
+    can_send_request = False
+
+    @property
+    def message_metadata(self) -> ServerMessageMetadata:
+        return ServerMessageMetadata(request_context=self)
+
+    @cached_property
+    def mcp_headers(self) -> dict[str, str]:
+        found = self.request.META.items()
+        return {name[5:].lower().replace("_", "-"): value for name, value in found if name.startswith("HTTP_MCP_")}
+
+
+Context = ServerRequestContext[Any, Any]
+
+
+def rejected(rejection: InboundLadderRejection) -> MCPError:
+    return MCPError(rejection.code, rejection.message, rejection.data)
+
+
+async def list_tools(ctx: Context, params: PaginatedRequestParams | None) -> ListToolsResult:
+    exchange = _exchange(ctx)
+    if params and params.cursor is not None:
+        raise MCPError(INVALID_PARAMS, "This server gives its tools in one page, and no cursors.")
+    tools = export(Dialect.MCP, listing.for_models(listing.usable(exchange.caller.service)))
+    exchange.verbatim = {"tools": [tool.body for tool in tools]}
+    return ListToolsResult(tools=[], ttl_ms=0, cache_scope="private")
+
+
+async def call_tool(ctx: Context, params: CallToolRequestParams) -> CallToolResult:
+    exchange = _exchange(ctx)
+    arguments = {} if exchange.arguments is None else exchange.arguments
+    proposal = context.proposal(exchange.request, params.name, arguments, (ctx.params or {}).get("_meta") or {})
+    if exchange.modern and isinstance(arguments, dict):
+        _check_mirrored_arguments(exchange, params.name, arguments)
+    outcome = calls.call(exchange.caller, proposal)
+    exchange.decided = True
+    if outcome.reason == Reason.UNKNOWN_TOOL:
+        raise MCPError(INVALID_PARAMS, outcome.message or "Unknown tool.", results.summary(outcome))
+    offer = snapshot.cached().offer(exchange.caller.service, params.name)
+    exchange.verbatim = results.tool_result(outcome, offer.definition if offer else None)
+    return CallToolResult(content=[], _meta={results.CALL_KEY: results.summary(outcome)})
+
+
+def _exchange(ctx: Context) -> Exchange:
+    assert isinstance(ctx.request, Exchange)
+    return ctx.request
+
+
+def _check_mirrored_arguments(exchange: Exchange, tool: str, arguments: dict[str, Any]) -> None:
+    """A proxy may have routed on the Mcp-Param headers, so they must say what the body says."""
+    service = exchange.caller.service
+    offer = snapshot.cached().offer(service, tool)
+    if offer is None or X_MCP_HEADER_KEY.encode() not in jsontext.dumps(offer.definition.input_schema):
+        return
+    if offer := snapshot.fresh().offer(service, tool):
+        schema = export(Dialect.MCP, [(tool, offer.definition)])[0].body["inputSchema"]
+        if rejection := validate_mcp_param_headers(schema, arguments, exchange.mcp_headers):
+            raise rejected(rejection)
+
+
+SERVER: Server[Any] = Server(
+    "toolcrib",
+    version=str(settings.SPECTACULAR_SETTINGS["VERSION"]),
+    title="Toolcrib",
+    instructions=INSTRUCTIONS,
+    on_list_tools=list_tools,
+    on_call_tool=call_tool,
+)
+SERVER.middleware.clear()  # the SDK's tracing would copy error messages, which may quote arguments, into spans
