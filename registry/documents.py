@@ -146,11 +146,12 @@ class _Reader:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key in self.until_end():
+            line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent):
                 raise self.refusal(key, "a key must be text. Put a value that starts with { in quotes")
             if key.value in own:
                 raise self.refusal(key, f"the key `{key.value}` is given twice")
-            self.lines[*place, key.value] = key.start_mark.line + 1
+            self.lines[*place, key.value] = line
             value = self.value(next(self.events), (*place, key.value))
             if key.value != "<<" or key.style:
                 own[key.value] = value

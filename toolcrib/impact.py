@@ -1,8 +1,10 @@
 """Whom a change to a tool would touch, by the grants and the recent calls."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import Count, Max, QuerySet
 from django.utils import timezone
@@ -90,7 +92,10 @@ def replay(tool: Tool, definition: Definition) -> Replay:
     validator = Validator(compatibility.enforced(definition))
     recent = _recent(tool).exclude(version=None).exclude(reason=Reason.INVALID_ARGUMENTS).order_by("-id")
     calls = list(recent.values_list("decision_event", "version")[:REPLAYED_CALLS])
-    bound = {version.number: version.definition.bind for version in tool.versions.exclude(published_at=None)}
+    published = tool.versions.exclude(published_at=None)
+    bound: dict[int | None, dict[str, str]] = {version.number: version.definition.bind for version in published}
+    known = [definition.input_schema, *(version.definition.input_schema for version in published)]
+    declared = {key for schema in known for _, node in schemas.nodes(schema) for key in node.get("properties", ())}
     payloads = log.payloads(event for event, _ in calls)
     replayed, refused, causes = 0, 0, Counter[str]()
     for event, number in calls:
@@ -99,9 +104,21 @@ def replay(tool: Tool, definition: Definition) -> Replay:
             arguments = schemas.omit(final, *bound.get(number, ()))
             errors = [f"`{name}` is now bound" for name in arguments if name in definition.bind]
             errors = errors or validator.errors(arguments)
+            if errors and not declared >= set(
+                _keys(arguments)
+            ):  # a message may quote a key, and a caller chose this one
+                errors = ["arguments with keys that no version declares no longer fit"]
             replayed, refused = replayed + 1, refused + bool(errors)
             causes.update(dict.fromkeys(errors, 1))
     return Replay(replayed, refused, causes.most_common(10))
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _keys(item)
 
 
 def _recent(tool: Tool) -> QuerySet[Call]:

@@ -41,7 +41,7 @@ def _renamed(value: Any, originals: dict[str, str]) -> Any:
         return [_renamed(item, originals) for item in value]
     if not isinstance(value, dict) or isinstance(value, Repeated):
         return value
-    renamed = {originals.get(key, key): _renamed(item, originals) for key, item in value.items()}
+    renamed: dict[Any, Any] = {originals.get(key, key): _renamed(item, originals) for key, item in value.items()}
     if len(renamed) == len(value):
         return renamed
     repeated = Repeated(renamed)

@@ -50,4 +50,5 @@ def _http(described: dict[str, Any], present: Http | None, fields: dict[str, Any
             fields["input_schema"] = schemas.without_arguments(fields["input_schema"], [name])
         else:
             parameters[name] = parameter
-    return {**described, "headers": present.headers, "parameters": parameters}
+    headers = {name: rule for name, rule in described.get("headers", {}).items() if name.lower() not in ruled}
+    return {**described, "headers": {**headers, **present.headers}, "parameters": parameters}

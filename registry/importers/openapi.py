@@ -17,7 +17,8 @@ from registry.validation import follow
 
 METHODS = ("get", "post", "put", "patch", "delete")
 OTHER_METHODS = ("head", "options", "trace")
-IGNORED_HEADERS = ("accept", "content-type", "authorization")  # as the specification says
+# The specification says to ignore the first three, and the gateway sends the last with every call.
+IGNORED_HEADERS = ("accept", "content-type", "authorization", "idempotency-key")
 FORM = "application/x-www-form-urlencoded"
 MAX_HOPS = 32
 
@@ -118,25 +119,58 @@ class _Tool:
         if location == "header" and name.lower() in IGNORED_HEADERS:
             return
         required = parameter.required or location == "path"
+        if members := self.members(parameter):
+            for member in members:
+                self.add_parameter(member)
+            return
         if cause := self.obstacle(parameter):
             self.leave_out(f"the {location} parameter `{name}`", cause, required)
             return
-        argument = self.add(name, location, parameter.form, parameter.description, required)
+        argument = self.add(
+            name if location == "path" else _argument_name(name),
+            location,
+            parameter.form,
+            parameter.description,
+            required,
+        )
         placement: dict[str, Any] = {"in": location, **({"name": name} if argument != name else {})}
         if location == "query" and not parameter.explode:
             placement["explode"] = False
         if location != "path" and not (placement == {"in": "query"} and self.sends_rest_in_query):
             self.http["parameters"][argument] = placement
 
+    def members(self, parameter: Parameter) -> list[Parameter]:
+        """An object that is spread over the query is the same as one parameter for each of its properties."""
+        is_deep = parameter.style == "deepObject"
+        if parameter.location != "query" or not (is_deep or (parameter.explode and parameter.style in (None, "form"))):
+            return []
+        fields = openapi_schemas.as_fields(self.checked(parameter.form, parameter.name), self.document)
+        properties, required = fields or ({}, [])
+        return [
+            Parameter.model_validate(
+                {
+                    "name": f"{parameter.name}[{key}]" if is_deep else key,
+                    "in": "query",
+                    "required": parameter.required and key in required,
+                    "explode": "object" not in self.types(form),  # objects inside it have no defined form
+                    "schema": form,
+                }
+            )
+            for key, form in properties.items()
+        ]
+
+    def types(self, form: Schema) -> set[str]:
+        return {kind for part in schemas.alternatives(form, self.document) for kind in schemas.types_of(part)}
+
     def obstacle(self, parameter: Parameter) -> str | None:
-        types = schemas.types_of(openapi_schemas.merged(self.checked(parameter.form, parameter.name), self.document))
+        types = self.types(self.checked(parameter.form, parameter.name))
         if parameter.location == "cookie":
             return "cookies are not supported"
         if parameter.location == "path" and parameter.name not in PLACEHOLDER.findall(self.http["path"]):
             return "the path has no place for it"
         if parameter.location == "header" and header_fault(parameter.name):
             return "that header cannot be set"
-        if parameter.content is not None or "object" in types or ("array" in types and parameter.location != "query"):
+        if parameter.content is not None or "object" in types:
             return "a structured value there is not supported"
         delimited = parameter.style in ("spaceDelimited", "pipeDelimited") and "array" not in types
         if parameter.style not in (None, "form", "simple") and not delimited:
@@ -145,11 +179,14 @@ class _Tool:
 
     def add_body(self, body: Body) -> None:
         offered = {kind.partition(";")[0].strip().lower(): media for kind, media in body.content.items()}
-        kind = next((kind for kind in ("application/json", "*/*", FORM) if kind in offered), None)
+        flavours = [kind for kind in offered if re.fullmatch(r"application/[\w.-]+\+json", kind, re.ASCII)]
+        kind = next((kind for kind in ("application/json", *flavours, "*/*", FORM) if kind in offered), None)
         if kind is None:
             raise Unsupported(f"Its body is {', '.join(offered) or 'of no type'}; only JSON and forms are supported.")
         if kind == FORM:
             self.http["encoding"] = "form"
+        elif kind in flavours:
+            self.http["headers"] = {"Content-Type": f"'{kind}'"}
         form = self.checked((offered[kind] or Media()).form, "the body")
         fields = openapi_schemas.as_fields(form, self.document)
         if fields and not self.sends_rest_in_query and not fields[0].keys() & self.properties.keys():
@@ -183,6 +220,11 @@ class _Tool:
             **({"required": self.required} if self.required else {}),
         }
         return openapi_schemas.converted(root, self.document)
+
+
+def _argument_name(name: str) -> str:
+    """`filter[name]` becomes `filter_name`, which a model and a rule can both write."""
+    return name.replace("[]", "").replace("[", "_").replace("]", "") or name
 
 
 def _resolved(node: Any, document: dict[str, Any]) -> dict[str, Any]:

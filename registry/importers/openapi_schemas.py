@@ -32,11 +32,6 @@ def dangling(reference: Any) -> str:
     return f"It refers to {reference}, which is outside the file. Bundle the description into one file first."
 
 
-def merged(schema: Schema, document: dict[str, Any]) -> Schema:
-    """The keywords of all its parts, for telling what kind of value it describes."""
-    return {key: value for part in reversed(schemas.alternatives(schema, document)) for key, value in part.items()}
-
-
 def as_fields(schema: Schema, document: dict[str, Any]) -> tuple[dict[str, Any], list[str]] | None:
     """The properties and the required names, if those say all that the schema does."""
     forms: dict[str, list[Any]] = {}

@@ -12,9 +12,9 @@ from registry.validation import declared_arguments
 
 RECONCILE_VARIABLES = ("args", "subject", "call", "now")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
-# These decide where a request goes and where it ends.
+# These decide where a request goes, where it ends, and whether it is a repeat.
 RESERVED_HEADERS = {
-    *("host", "content-length", "content-type", "content-encoding", "accept-encoding", "transfer-encoding"),
+    *("host", "content-length", "idempotency-key", "content-encoding", "accept-encoding", "transfer-encoding"),
     *("connection", "keep-alive", "upgrade", "te", "trailer", "expect", "proxy-authorization", "proxy-connection"),
 }
 

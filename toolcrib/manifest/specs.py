@@ -33,11 +33,14 @@ class OAuth2Credential(Spec):
     """Client credentials. Toolcrib fetches and renews the token."""
 
 
+def _credential_form(value: Any) -> str:
+    is_oauth2 = "oauth2" in value if isinstance(value, dict) else isinstance(value, OAuth2Credential)
+    return "(oauth2)" if is_oauth2 else "(header)"
+
+
 CredentialSpec = Annotated[
     Annotated[HeaderCredential, Tag("(header)")] | Annotated[OAuth2Credential, Tag("(oauth2)")],
-    Discriminator(
-        lambda value: "(oauth2)" if "oauth2" in (value if isinstance(value, dict) else dir(value)) else "(header)"
-    ),
+    Discriminator(_credential_form),
 ]
 
 

@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import pytest
+
+from common.errors import Refused
+from registry import importers, submissions, versions
+from tests.support.imports import import_and_publish
+from toolcrib.importing import import_tools, parse_file
+
+LIBRARY = parse_file(Path(__file__).parent / "library.openapi.yaml")
+
+
+def sent(world, tool, arguments):
+    reply = world.call(tool, arguments)
+    assert reply.status_code == 200, reply.text
+    return world.backend.requests[-1]
+
+
+def test_each_argument_reaches_the_place_that_the_file_describes(world):
+    import_and_publish(world, LIBRARY)
+    listing = sent(world, "listBooks", {"tags": ["red", "blue"], "limit": 5, "filter_author": "Austen"})
+    assert (listing.method, listing.path) == ("GET", "/books?tags=red,blue&limit=5&filter%5Bauthor%5D=Austen")
+
+    book = {"title": "Emma", "subtitle": None, "sequel": {"title": "Emma II"}}
+    added = sent(world, "books_add", {"notify": True, "X-Branch": "north", "copies": 2, **book})
+    assert (added.path, added.headers["X-Branch"], added.json) == ("/books?notify=true", "north", {"copies": 2, **book})
+
+    patched = sent(world, "patch_books_title", {"title": "a/b", "body": book})
+    assert (patched.path, patched.json) == ("/books/a%2Fb", book)
+    assert patched.headers["Content-Type"] == "application/merge-patch+json"
+
+    assert sent(world, "lend", {"title": "A & B", "until": "2027-01-31"}).body == b"title=A%20%26%20B&until=2027-01-31"
+    for tool, arguments in [("listBooks", {"limit": 0}), ("books_add", {"X-Branch": "n", "title": "Emma", "id": 1})]:
+        assert world.call(tool, arguments).status_code == 422
+
+
+def test_what_is_skipped_or_left_out_is_reported(world):
+    outcome = import_tools(world.cast.owner, LIBRARY, "shop", "support")
+    assert {tool.name: tool.message for tool in outcome.tools if tool.change == "skipped"} == {
+        "head_books_title": "The method HEAD is not supported.",
+        "uploadCover": "Its body is image/png; only JSON and forms are supported.",
+        "getCover": "It refers to common.yaml#/Size, which is outside the file. "
+        "Bundle the description into one file first.",
+    }
+    assert outcome.warnings == ["listBooks: the cookie parameter `session` is left out: cookies are not supported."]
+    effects = [submissions.current(name).definition.effect for name in ("listBooks", "books_add", "lend")]
+    assert effects == ["read", "write", "write"]
+
+
+def test_a_header_that_the_owner_took_from_the_model_is_not_given_back(world):
+    import_tools(world.cast.owner, LIBRARY, "shop", "support")
+    definition = submissions.current("books_add").definition
+    fields = definition.written()
+    del fields["input_schema"]["properties"]["X-Branch"], fields["http"]["parameters"]["X-Branch"]
+    fields["input_schema"]["required"].remove("X-Branch")
+    fields["http"]["headers"] = {"x-branch": "subject.attributes.branch"}
+    draft = versions.save_draft(world.cast.owner, "books_add", "support", definition.model_validate(fields))
+    versions.submit(world.cast.owner, draft)
+    again = import_tools(world.cast.owner, LIBRARY, "shop", "support")
+    assert {tool.change for tool in again.tools} == {"unchanged", "skipped"}
+
+
+@pytest.mark.parametrize(
+    ("operation", "cause"),
+    [
+        (None, "not valid OpenAPI"),
+        ({"parameters": {"a": 1}}, "not valid OpenAPI"),
+        ({"parameters": [{"name": "a", "in": "body"}]}, "not valid OpenAPI"),
+        ({"parameters": [{"$ref": "#/paths/~1a/post/parameters/0"}]}, "circle"),
+        ({"parameters": [{"name": "a", "in": "query", "schema": {"$ref": "#/gone"}}]}, "does not define"),
+        ({"parameters": [{"name": "a", "in": "query", "required": True, "style": "matrix"}]}, "style matrix"),
+        ({"requestBody": {"content": {"application/json": {"schema": {"allOf": 3}}}}}, "not valid JSON Schema"),
+        ({"requestBody": {"content": {"application/json": {"schema": {"required": True}}}}}, "not valid JSON Schema"),
+    ],
+)
+def test_a_broken_operation_is_skipped_with_its_cause(operation, cause):
+    (skipped,) = importers.read({"openapi": "3.1.0", "paths": {"/a": {"post": operation}}})
+    assert cause in skipped.cause
+
+
+def test_swagger_2_is_refused_by_name():
+    with pytest.raises(Refused, match=r"OpenAPI 2\.0"):
+        importers.read({"swagger": "2.0", "paths": {}})
