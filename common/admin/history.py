@@ -1,0 +1,40 @@
+"""A row's past, field by field. It can only be read: nothing here reverts."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
+from typing import Any
+
+from django.utils.text import capfirst
+
+
+@dataclass(frozen=True)
+class Entry:
+    at: datetime
+    who: str
+    what: str
+    changes: list[tuple[str, Any, Any]]  # field, old, new
+
+
+def entries(target: Any) -> list[Entry]:
+    """Newest first."""
+    records = list(target.history.select_related("history_user"))
+    found = []
+    for record, earlier in zip_longest(records, records[1:]):
+        old, new = _values(earlier) if earlier else {}, _values(record)
+        names = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+        who = record.history_user.username if record.history_user else "Toolcrib"
+        what = record.history_change_reason or record.get_history_type_display()
+        found.append(Entry(record.history_date, who, what, [(name, old.get(name), new.get(name)) for name in names]))
+    return found
+
+
+def _values(record: Any) -> dict[str, Any]:
+    values = {}
+    for field in record.tracked_fields:
+        value = getattr(record, field.attname)
+        if isinstance(value, dict):
+            values.update({key: part for key, part in value.items() if key != "format"})
+        elif not field.primary_key:
+            values[capfirst(field.verbose_name) + " (id)" * field.is_relation] = value
+    return {name: value for name, value in values.items() if value not in (None, "", [], {})}

@@ -1,0 +1,124 @@
+"""The small parts that admin pages are made of. The functions also serve as list columns."""
+
+import json
+import unicodedata
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from django import template
+from django.contrib.admin.templatetags.admin_list import result_headers
+from django.contrib.admin.templatetags.admin_list import results as result_rows
+from django.template.loader import render_to_string
+from django.urls import resolve, reverse
+from django.utils.safestring import SafeString
+
+from common.admin.site import actor_of
+
+register = template.Library()
+register.filter("result_headers", lambda changelist: list(result_headers(changelist)))
+register.filter("result_rows", lambda changelist: list(result_rows(changelist)))
+register.filter("choices_in", lambda spec, changelist: list(spec.choices(changelist)))
+register.filter("current_page", lambda changelist: changelist.paginator.get_page(changelist.page_num))
+
+TONES = {
+    "good": "succeeded published active approved compatible passed delivered verified reviewed",
+    "warn": "pending in_review deprecated waiting write warning unknown expiring paused flagged drift",
+    "bad": "denied failed revoked rejected breaking error",
+    "info": "running queued new read",
+}
+TONE_OF = {word: tone for tone, words in TONES.items() for word in words.split()}
+# Letters and marks that draw nothing, which their Unicode category does not give away.
+BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0") | {
+    chr(code) for span in (range(0x180B, 0x1810), range(0xFE00, 0xFE10), range(0xE0100, 0xE01F0)) for code in span
+}
+
+
+def is_hidden(character: str) -> bool:
+    return character not in "\n\t" and (not character.isprintable() or character in BLANK)
+
+
+@register.filter
+def hides_characters(value: Any) -> bool:
+    return any(map(is_hidden, _words(value)))
+
+
+@register.filter
+def visible(text: Any) -> SafeString:
+    """Text in which each hidden or direction-changing character is replaced by its code."""
+    runs = [
+        {"marks": [(f"U+{ord(one):04X}", unicodedata.name(one, "control character")) for one in run]}
+        if hidden
+        else {"text": "".join(run)}
+        for hidden, run in groupby(str(text), is_hidden)
+    ]
+    return _part("visible", runs=runs)
+
+
+@register.filter
+def pretty(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
+
+
+@register.filter
+def words(code: Any) -> str:
+    """`rate_limited` as "Rate limited"."""
+    text = str(code).replace("_", " ")
+    return text[:1].upper() + text[1:]
+
+
+@register.simple_tag
+def badge(word: Any, tone: str = "") -> SafeString:
+    """The tones are good, warn, bad, info and plain; the product's own states have theirs already."""
+    return _part("badge", label=words(word), tone=tone or TONE_OF.get(str(word), "plain"))
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return _part("icon", name=name)
+
+
+@register.filter
+def when(moment: datetime | None) -> SafeString:
+    """How long ago, or how far ahead, with the exact time on hover."""
+    return _part("when", moment=moment)
+
+
+@register.simple_tag
+def facts(pairs: Any) -> SafeString:
+    return _part("facts", pairs=list(pairs.items() if isinstance(pairs, dict) else pairs))
+
+
+@register.simple_tag
+def readable(value: Any) -> SafeString:
+    """A JSON value as a table of its members. Strings are told from numbers, and nothing in them is hidden."""
+    members = value.items() if isinstance(value, dict) else []
+    rows = [(name, isinstance(part, str) and part != "", part) for name, part in members]
+    return _part("readable", rows=rows, value=value)
+
+
+@register.simple_tag
+def code(text: Any, label: str = "text") -> SafeString:
+    """A block of text with a copy button."""
+    return _part("code", text=text if isinstance(text, str) else pretty(text), label=label)
+
+
+@register.simple_tag(takes_context=True)
+def link(context: Any, name: str, *arguments: Any) -> str:
+    """The URL of `admin:NAME`, or nothing if this person's roles do not open it."""
+    return open_url(context["request"], name, *arguments)
+
+
+def open_url(request: Any, name: str, *arguments: Any) -> str:
+    url = reverse(f"admin:{name}", args=arguments)
+    return url if actor_of(request).has(*resolve(url).func.__dict__["roles"]) else ""
+
+
+def _part(name: str, /, **context: Any) -> SafeString:
+    return SafeString(render_to_string(f"parts/{name}.html", context).strip())
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "".join(name + _words(part) for name, part in value.items())
+    return "".join(map(_words, value)) if isinstance(value, list) else str(value)

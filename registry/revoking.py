@@ -1,0 +1,74 @@
+"""The admin's dialogs for revoking anything and for lifting a revocation."""
+
+from typing import Any
+
+from django.contrib import admin
+
+from common.admin import Action, ReasonForm
+from common.templatetags.crib import badge
+from registry import revocation
+
+
+class Revoke(Action):
+    """Subclass it, and say in `stops` what revoking the target will stop."""
+
+    name, label, icon, tone = "revoke", "Revoke", "block", "danger"
+    form_class = ReasonForm
+    in_rows = in_bulk = True
+
+    def stops(self) -> list[str]:
+        raise NotImplementedError
+
+    def allowed(self) -> bool:
+        return self.actor.owns(self.target.owning_team())
+
+    def applies(self) -> bool:
+        return not self.target.revoked
+
+    def title(self) -> str:
+        return f"Revoke the {self.target.kind} {self.target}"
+
+    def consequences(self) -> list[str]:
+        undoing = "This cannot be undone." if self.target.permanent else "The revocation can be lifted later."
+        return [*self.stops(), undoing]
+
+    def run(self, data: dict[str, Any]) -> str:
+        fresh = revocation.revoke(self.actor, self.target, data["reason"])
+        return f"The {self.target.kind} {self.target} {'is' if fresh else 'was already'} revoked."
+
+
+class Lift(Action):
+    name, label, icon = "lift", "Lift revocation", "lock_open"
+    form_class = ReasonForm
+    in_rows = True
+
+    def allowed(self) -> bool:
+        return self.actor.owns(self.target.owning_team())
+
+    def applies(self) -> bool:
+        return self.target.revoked and not self.target.permanent
+
+    def title(self) -> str:
+        return f"Lift the revocation of the {self.target.kind} {self.target}"
+
+    def consequences(self) -> list[str]:
+        return ["New calls are admitted again at once. Calls that were refused stay refused."]
+
+    def run(self, data: dict[str, Any]) -> str:
+        revocation.lift(self.actor, self.target, data["reason"])
+        return f"The {self.target.kind} {self.target} is in use again."
+
+
+class RevokedFilter(admin.SimpleListFilter):
+    title, parameter_name = "status", "status"
+
+    def lookups(self, request: Any, model_admin: Any) -> list[tuple[str, str]]:
+        return [("active", "Not revoked"), ("revoked", "Revoked")]
+
+    def queryset(self, request: Any, queryset: Any) -> Any:
+        return queryset.filter(revoked_at__isnull=self.value() == "active") if self.value() else queryset
+
+
+@admin.display(description="Status", ordering="revoked_at")
+def standing(target: Any) -> str:
+    return badge("revoked" if target.revoked else "active")

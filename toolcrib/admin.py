@@ -1,0 +1,5 @@
+"""Django imports this module at start-up. Importing a page's module is what puts it on the site."""
+
+from toolcrib.pages import home, logins
+
+__all__ = ["home", "logins"]

@@ -1,0 +1,47 @@
+// Conveniences only: every form and dialog also works as an ordinary page.
+
+async function openDialog(link) {
+  const reply = await fetch(link.href).catch(() => null);
+  const page = reply?.ok && new DOMParser().parseFromString(await reply.text(), "text/html");
+  const body = page && page.querySelector("[data-dialog-body]");
+  if (!body) return location.assign(link.href);
+  const dialog = document.createElement("dialog");
+  dialog.className = "tc-dialog";
+  dialog.ariaLabel = body.querySelector("h1").textContent;
+  dialog.append(body);
+  dialog.addEventListener("close", () => dialog.remove());
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+async function copy(button) {
+  const label = button.lastElementChild;
+  try {
+    await navigator.clipboard.writeText(button.dataset.copy);
+    label.textContent = "Copied";
+  } catch {
+    // Browsers offer no clipboard over plain HTTP, except on localhost.
+    getSelection().selectAllChildren(button.previousElementSibling);
+    label.textContent = "Selected";
+  }
+  setTimeout(() => (label.textContent = "Copy"), 2000);
+}
+
+document.addEventListener("click", (event) => {
+  const hit = (selector) => event.target.closest(selector);
+  let found;
+  for (const open of document.querySelectorAll(".tc-filter[open]")) open.open = open.contains(event.target);
+  if ((found = hit("a[data-dialog]")) && !event.ctrlKey && !event.metaKey) {
+    event.preventDefault();
+    openDialog(found);
+  } else if (hit("dialog [data-close]")) {
+    event.preventDefault();
+    hit("dialog").close();
+  } else if ((found = hit("[data-copy]"))) {
+    copy(found);
+  } else if ((found = hit("[data-menu]"))) {
+    found.ariaExpanded = found.ariaExpanded !== "true";
+  } else if ((found = hit("[data-tick-all]"))) {
+    for (const box of found.form.querySelectorAll("[name=ticked]")) box.checked = found.checked;
+  }
+});
