@@ -1,0 +1,125 @@
+"""One turn of a service's own loop."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Any
+
+from django.conf import settings
+
+from audit import log
+from common import db, jsontext
+from common.ids import new_id
+from gateway import facts, listing, snapshot
+from gateway.models import Call
+from gateway.outcomes import Outcome, Reason, Status
+from gateway.proposals import Caller, Proposal, Unparsed
+from gateway.turns import checks, formats
+from gateway.turns.checks import Attempt, Flag, Kind
+from gateway.turns.execution import execute
+from gateway.turns.replies import Reply, Result, Stop, ToolCall
+
+MAX_PARALLEL = 8
+TOO_MANY = "a reply may have {} calls at most. Ask for it again"
+
+
+@dataclass(frozen=True)
+class Turn:
+    calls: list[Outcome] = field(default_factory=list)
+    messages: list[dict[str, Any]] | None = field(default_factory=list)  # None while a call has not ended
+    unhandled: list[ToolCall] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
+
+
+def take_turn(caller: Caller, reply: Reply, context: Proposal, local_tools: Collection[str]) -> Turn:
+    """`context` has what all of the reply's calls share."""
+    assert context.dialect
+    if reply.stop is not Stop.CALLS:
+        return _without_calls(caller, reply, context)
+    cap = settings.TOOLCRIB_MAX_CALLS_PER_TURN
+    ours = [(index, call) for index, call in enumerate(reply.calls) if call.name not in local_tools]
+    ours, excess = ours[:cap], [call for _, call in ours[cap:]]
+    if excess:
+        _record("turn.capped", caller, context, {"not_made": len(excess)}, {"calls": excess})
+    writes = {offer.tool for offer in snapshot.fresh().offers(caller.service) if offer.definition.is_write}
+    outcomes = execute(caller, [_proposal(reply, *numbered, context) for numbered in ours], writes, MAX_PARALLEL)
+    made = [outcome for outcome in outcomes if outcome]
+    unhandled = [call for call in reply.calls if call.name in local_tools]
+    if any(outcome.in_progress for outcome in made):
+        return Turn(made, None, unhandled)
+    results = [Result.of(call.id, outcome) for (_, call), outcome in zip(ours, made, strict=True)]
+    results += [Result.not_made(call.id, TOO_MANY.format(cap)) for call in excess]
+    return Turn(made, formats.result_messages(context.dialect, results), unhandled)
+
+
+def _proposal(reply: Reply, index: int, call: ToolCall, context: Proposal) -> Proposal:
+    # Ids alone would not do: some servers leave them empty, or start again at `call_0` in every reply.
+    arguments = call.arguments.text if isinstance(call.arguments, Unparsed) else call.arguments
+    whose = [context.subject and context.subject.id, context.conversation, context.idempotency_key]
+    parts = [*whose, reply.id, index, call.id, call.name, jsontext.map_leaves(arguments, _whole)]
+    key = f"turn {hashlib.sha256(jsontext.dumps(parts, sort=True)).hexdigest()}"
+    return replace(context, tool=call.name, arguments=call.arguments, idempotency_key=key, keep_refusal=True)
+
+
+def _whole(leaf: Any) -> Any:
+    """A reply that went through another language's JSON may come back with 20 for 20.0."""
+    return int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf
+
+
+def _without_calls(caller: Caller, reply: Reply, context: Proposal) -> Turn:
+    assert context.dialect
+    if reply.stop is Stop.PAUSED:
+        return Turn()
+    flags = [] if reply.stop is Stop.ANSWER else [Flag.of(Kind.INCOMPLETE, reply.stop.value)]
+    earlier = _earlier_calls(caller, context)
+    if not reply.calls:
+        flags += _check(caller, reply.text, context, earlier)
+    if flags:
+        about = sorted({pseudonym for call, _, _ in earlier for pseudonym in call.about.split()})
+        payload = {"answer": reply.text, "flags": flags, "calls": reply.calls}
+        _record("turn.flagged", caller, context, {"flags": sorted({flag.kind for flag in flags})}, payload, about)
+    results = [Result.not_made(call.id, "the reply that asked for it was not complete") for call in reply.calls]
+    return Turn([], formats.result_messages(context.dialect, results), [], flags)
+
+
+def _earlier_calls(caller: Caller, context: Proposal) -> list[tuple[Call, dict[str, Any], dict[str, Any]]]:
+    """Newest first, each with the payloads of its decision and its outcome."""
+    if context.conversation is None:
+        return []
+    known = Call.objects.filter(conversation=facts.conversation_digest(caller.service, context))
+    calls = list(known.exclude(conversation="").order_by("-id")[: facts.RECALL])
+    payloads = log.payloads(event for call in calls for event in (call.decision_event, call.outcome_event))
+    return [
+        (call, payloads[call.decision_event], payloads.get(call.outcome_event or call.decision_event, {}))
+        for call in calls
+        if call.decision_event in payloads
+    ]
+
+
+def _check(
+    caller: Caller, answer: str, context: Proposal, earlier: list[tuple[Call, dict[str, Any], dict[str, Any]]]
+) -> list[Flag]:
+    words = [context.user_input, *(asked["user_input"] for _, asked, _ in earlier)]
+    results = [ended.get("result") for call, _, ended in earlier if call.status == Status.SUCCEEDED]
+    newest = next(filter(None, words), None)
+    recent = [
+        Attempt(asked["tool"], asked["arguments"], Status(call.status), Reason(call.reason) if call.reason else None)
+        for call, asked, _ in takewhile(lambda found: found[1]["user_input"] in (None, newest), earlier)
+    ]
+    schemas = [offer.definition.output_schema for offer in listing.usable(caller.service)]
+    return checks.check_answer(answer, [*words, *results], recent[::-1], set(checks.enum_values(schemas)))
+
+
+def _record(
+    kind: str,
+    caller: Caller,
+    context: Proposal,
+    data: dict[str, Any],
+    payload: dict[str, Any],
+    about: Collection[str] = (),
+) -> None:
+    subject = snapshot.fresh().person(context.subject.id).pseudonym if context.subject else ""
+    payload = {"format": 1, "conversation": context.conversation, **payload}
+    columns: dict[str, Any] = {"service": caller.service, "key": caller.key, "subject": subject, "about": list(about)}
+    db.insert(log.rows(new_id(), kind, caller.door, data=data, payload=payload, **columns))
