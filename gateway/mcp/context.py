@@ -59,14 +59,10 @@ def _subject(request: HttpRequest) -> Subject | None:
 
 
 def _header(request: HttpRequest, name: str) -> str | None:
-    """UTF-8, either bare or in MCP's `=?base64?…?=` form."""
     raw = request.META.get(f"HTTP_{name.upper().replace('-', '_')}")
     if raw is None:
         return None
-    try:
-        text = decode_header_value(raw.encode("latin-1").decode())
-    except UnicodeError:
-        text = None
-    if text is None or jsontext.flaw(text):
-        raise Problem(400, f"The header {name} must be UTF-8 with no NUL, bare or as =?base64?…?=.")
+    text = decode_header_value(raw) if raw.isascii() else None
+    if not text or jsontext.flaw(text):  # the web server empties a header that is not ASCII
+        raise Problem(400, f"The header {name} must be ASCII and not empty. Send other text as =?base64?…?=.")
     return text

@@ -143,10 +143,12 @@ def test_idempotency_keys_tell_a_repeat_from_a_second_write(world, door):
     assert len(world.backend.requests) == 2
 
 
-def test_a_subject_in_utf8_arrives_whole(world, server):
+def test_a_header_that_is_not_ascii_is_refused_with_the_cause(world, server):
     world.read_tool()
     door = Door(api_client(world.token, server), MODERN)
-    assert decided(door.read(headers={"Toolcrib-Subject": '{"id": "Zoë 李"}'.encode()}))["subject"]["id"] == "Zoë 李"
+    bare = door.post("tools/call", READ, headers={"Toolcrib-User-Input": "Où ?".encode()})
+    assert bare.status_code == 400 and "ASCII" in bare.json()["detail"]
+    assert decided(door.read(headers={"Toolcrib-Subject": json.dumps({"id": "Zoë 李"})}))["subject"]["id"] == "Zoë 李"
 
 
 @pytest.mark.parametrize("subject", ["customer-1", '"customer-1"', "{}", '{"id": "a", "id": "b"}', "=?base64?!?="])
