@@ -21,7 +21,7 @@ from registry.submissions import Change, Submission
 from registry.teams import joined
 from toolcrib.outcome import Outcome, all_or_nothing
 
-MAX_TOOLS = 2000
+MAX_TOOLS = 500  # an import is one transaction, and other changes wait for it
 
 
 def parse(content: str | bytes, name: str) -> Any:
@@ -52,7 +52,7 @@ def import_tools(
     actor.require(Role.ADMIN, Role.OWNER, to="import tools")
     entries = list(_without_repeats(importers.read(document)))
     if len(entries) > MAX_TOOLS:
-        raise Refused(f"The file has {len(entries):,} tools, and one import takes {MAX_TOOLS:,} at most.")
+        raise Refused(f"The file has {len(entries):,} tools, and one import takes {MAX_TOOLS:,} at most. Split it.")
     with all_or_nothing(actor, dry_run) as outcome:
         server = _backend(actor, backend, url, outcome)
         actor = actor if only_known else joined(actor, team)

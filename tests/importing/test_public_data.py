@@ -29,7 +29,7 @@ def test_every_bfcl_call_reaches_the_backend_unchanged(world, shared_data):
         seen[row["name"]] += 1
     calls = []
     for number, batch in rounds.items():
-        document = [{key: row[key] for key in ("name", "description", "input_schema")} for row in batch]
+        document = [{**row, "annotations": {"readOnlyHint": True}} for row in batch]
         calls += zip(import_and_publish(world, document, prefix=f"r{number}_").tools, batch, strict=True)
     for tool, row in calls:
         reply = world.call(tool.name, row["arguments"])

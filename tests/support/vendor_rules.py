@@ -2,7 +2,7 @@
 
 import re
 
-import jsonschema
+import jsonschema_rs
 
 FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 BASIC = {"type", "enum", "const", "anyOf", "$ref", "$defs", "description", "title", "pattern", "format"}
@@ -102,8 +102,8 @@ def _basics(tool, name_pattern, schema, not_at_root):
         yield "the schema's root must be an object"
         return
     yield from (f"{keyword} at the root" for keyword in not_at_root if keyword in schema)
-    draft = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    yield from (f"invalid schema: {error.message}" for error in draft(draft.META_SCHEMA).iter_errors(schema))
+    if not jsonschema_rs.meta.is_valid(schema):
+        yield "not a valid JSON Schema"
     for node in _walk(schema):
         if "$ref" in node and _resolve(schema, node["$ref"]) is None:
             yield f"{node['$ref']} does not resolve"
