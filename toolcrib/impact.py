@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Max, QuerySet
+from django.db.models import Count, Max, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from agents.models import Agent, Run
 from audit import log
 from common.ids import first_id_at
 from gateway import grants
@@ -126,4 +127,8 @@ def _recent(tool: Tool) -> QuerySet[Call]:
 
 
 def _agents(tool: Tool) -> list[AffectedAgent]:
-    return []
+    agent_of_run = Subquery(Run.objects.filter(id=OuterRef("run")).values("agent"))
+    in_runs = _recent(tool).exclude(run=None).annotate(agent=agent_of_run)
+    calls = dict(in_runs.values_list("agent").annotate(Count("id")))
+    using = [agent.name for agent in Agent.objects.all() if tool.name in agent.spec.all_tools]
+    return [AffectedAgent(name, calls.get(name, 0)) for name in using]

@@ -64,8 +64,8 @@ def test_a_dry_run_reports_lint_and_leaves_no_trace(apply, monkeypatch):
 
 def test_an_owner_without_the_secrets_applies_a_manifest_in_which_only_their_tools_changed(apply, monkeypatch):
     apply()
-    monkeypatch.delenv("SHOP_TOKEN")
-    monkeypatch.delenv("SHOP_URL")
+    for variable in ("SHOP_TOKEN", "SHOP_URL", "MODEL_KEY"):
+        monkeypatch.delenv(variable)
     assert "SHOP_TOKEN is not set" in apply(shop("timeout_s: 5", "timeout_s: 6"), by="owner")
     assert Credential.objects.get().secret == {"value": "Bearer first-token"}
     with pytest.raises(CommandError, match="must be an owner in the team support"):
@@ -142,6 +142,6 @@ def test_applying_a_dump_changes_nothing_and_it_rebuilds_the_same_manifest(apply
     assert set(changes(apply(dumped, "--json")).values()) == {"unchanged"}
     assert Event.objects.count() == events
     original, copy = manifest.load(shop("maximum: 500", "maximum: 1e3")), manifest.load_files([saved(tmp_path, dumped)])
-    for section in ("backends", "tools", "services"):
+    for section in vars(original):
         specs = [[entry.spec.model_dump() for entry in getattr(side, section).values()] for side in (original, copy)]
         assert specs[0] == specs[1]

@@ -31,6 +31,7 @@ from toolcrib.manifest.checking import check
         ("maximum: 500", "maximum: .inf", "amount.maximum: The value is NaN or infinite"),
         ("team: support", 'team: "a\\0b"', "team: The value holds a NUL character"),
         ("timeout_s: 5", "effect: write", "m.yaml:16: the key `effect` is given twice"),
+        ("max_steps: 6", "tool_choice: {tol: x}", "agents[support].tool_choice.tol: Unknown key. Did you mean `tool`?"),
         ("timeout_s: 5", "timeout_s: true", "timeout_s: This must be a number"),
     ],
 )
@@ -45,6 +46,7 @@ def test_a_mistake_is_named_with_its_file_and_field(old, new, message):
     ("old", "new", "message"),
     [
         ("args.amount > 20", "args.amont > 20", "m.yaml:30: tools[issue_refund].approval.when: The rule"),
+        ("max_steps: 6", "steps: [{tool: issue_refund, when: 'nothing'}]", "agents[support]: "),
         ("maximum: 500", "maximun: 500", "Did you mean `maximum`?"),
         ("args.order_id in", "args.order in", "grants[get_order_status]: when: the rule"),
         ("grounded: [order_id]", "grounded: [customer_id]", "no argument `customer_id`"),
@@ -58,8 +60,8 @@ def test_check_finds_what_could_never_work(old, new, message):
 
 
 def test_several_files_and_documents_are_one_manifest(tmp_path):
-    backends, rest = SHOP.split("tools:\n")
-    rest = "---\ntools:\n" + rest.replace("services:", "---\nbackends:\nservices:") + "---\n"
+    backends, rest = SHOP.split("tools:\n", 1)
+    rest = "---\ntools:\n" + rest.replace("services:", "---\nbackends:\nservices:", 1) + "---\n"
     whole = load_files([saved(tmp_path, rest, "b.yaml"), saved(tmp_path, yaml.safe_load(backends), "a.json")])
     assert [list(whole.backends), len(whole.tools), list(whole.services)] == [["shop"], 2, ["support-bot"]]
     assert check(whole).errors == []

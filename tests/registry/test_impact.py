@@ -1,9 +1,11 @@
+from agents.models import ModelConnection, Run
 from audit.models import Payload
+from gateway.models import Call
 from registry import versions
 from registry.definition import Definition
 from tests.support.world import ORDER_STATUS
-from toolcrib import impact
-from toolcrib.impact import AffectedService
+from toolcrib import impact, manifest
+from toolcrib.impact import AffectedAgent, AffectedService
 
 BOUND = {"bind": {"customer_id": "subject.id"}}
 
@@ -43,3 +45,16 @@ def test_replay_never_shows_a_key_that_a_caller_chose(world):
     world.call("get_order_status", {"order_id": "O-314", "notes": {"private-key": 1}})
     found = impact.replay(tool, draft(world, taking(notes={"additionalProperties": False})).definition)
     assert found.refused == 1 and "private-key" not in str(found)
+
+
+def test_agents_that_use_the_tool_are_listed_with_their_runs_calls(world):
+    version = world.read_tool()
+    model = {"name": "m", "api": "anthropic", "model": "any", "base_url": world.backend.url}
+    tools = {"busy": ["get_order_status"], "idle": ["get_order_status"], "other": []}
+    agents = [{"name": name, "model": "m", "tools": names} for name, names in tools.items()]
+    manifest.apply(world.cast.admin, {"models": [model], "agents": agents})
+    run = Run.objects.create(agent="busy", model=ModelConnection.objects.get(), scripted=True, service="support-bot")
+    world.read(), world.read()
+    Call.objects.update(run=run.id)
+    world.read()
+    assert impact.affected(version).agents == [AffectedAgent("busy", 2), AffectedAgent("idle", 0)]

@@ -43,6 +43,19 @@ services:
         grounded: [order_id]
         rate: 600/minute
       - tool: issue_refund
+models:
+  - name: claude
+    api: anthropic
+    model: claude-sonnet-5-5
+    key: {from_env: MODEL_KEY}
+    base_url: http://127.0.0.1:9
+agents:
+  - name: support
+    model: claude
+    system: Answer questions about the customer's own orders.
+    tools: [get_order_status, issue_refund]
+    services: [support-bot]
+    max_steps: 6
 """
 
 

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from agents import configuration
+from agents.models import ModelConnection
+from agents.specs import ModelSpec
 from common.errors import Refused
 from common.roles import Actor
 from gateway import access, grants
@@ -29,6 +32,11 @@ def apply(actor: Actor, manifest: Manifest | str | bytes | dict[str, Any], *, dr
             actor = _apply_tool(actor, tool, outcome)
         for service in manifest.services.values():
             _apply_service(actor, service, outcome)
+        for model in manifest.models.values():
+            _apply_model(actor, model, outcome)
+        for agent in manifest.agents.values():
+            with agent.blamed():
+                configuration.save_agent(actor, agent.spec)
     return outcome
 
 
@@ -105,6 +113,16 @@ def _apply_service(actor: Actor, entry: Entry[ServiceSpec], outcome: Outcome) ->
         with entry.blamed("grants"):
             for grant in service.grants.exclude(tool__name__in=[wanted.tool for wanted in spec.grants]):
                 grants.remove_grant(actor, grant)
+
+
+def _apply_model(actor: Actor, entry: Entry[ModelSpec], outcome: Outcome) -> None:
+    spec, present = entry.spec, ModelConnection.objects.filter(name=entry.spec.name).first()
+    unset = [value.from_env for value in (spec.key, spec.base_url) if isinstance(value, FromEnv) and not value.is_set]
+    if unset and present and present.spec.stored() == spec.stored():
+        outcome.warnings.append(entry.describe(f"{unset[0]} is not set, so the connection stays as it is."))
+    else:
+        with entry.blamed():
+            configuration.save_model(actor, spec)
 
 
 def _read(setting: str | FromEnv) -> str:

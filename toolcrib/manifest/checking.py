@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from agents import workflows
 from common import addresses
 from common.errors import Refused
 from gateway.grants import check_terms
@@ -24,6 +25,7 @@ def check(manifest: Manifest, against: Manifest | None = None, may_break: Collec
     checked = lint_tools(manifest)
     _check_backends(manifest, checked)
     _check_grants(manifest, checked)
+    _check_agents(manifest, checked)
     if against:
         _compare(manifest, against, may_break, checked)
     return checked
@@ -74,6 +76,18 @@ def _check_grants(manifest: Manifest, checked: Checked) -> None:
                 check_terms(grant, manifest.tools[grant.tool].spec if known else None)
             except Refused as refusal:
                 checked.errors.append(entry.describe(str(refusal), "grants", index))
+
+
+def _check_agents(manifest: Manifest, checked: Checked) -> None:
+    for entry in manifest.agents.values():
+        spec = entry.spec
+        for section, names in (("models", [spec.model]), ("tools", spec.all_tools), ("services", spec.services)):
+            for name in sorted(set(names) - getattr(manifest, section).keys()):
+                checked.warnings.append(entry.describe(f"{name} is not in `{section}`, so it must exist already."))
+        try:
+            workflows.check(spec)
+        except Refused as refusal:
+            checked.errors.append(entry.describe(str(refusal)))
 
 
 def _compare(manifest: Manifest, against: Manifest, may_break: Collection[str], checked: Checked) -> None:

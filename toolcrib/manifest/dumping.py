@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import transaction
 
+from agents.configuration import dump_agents, dump_models
 from common import db
 from gateway.models import Service
 from registry import submissions
@@ -17,6 +18,8 @@ def dump() -> dict[str, Any]:
             "backends": [_backend(backend) for backend in Backend.objects.all()],
             "tools": [written for tool in Tool.objects.select_related("team") if (written := _tool(tool))],
             "services": [_service(service) for service in Service.objects.all()],
+            "models": dump_models(),
+            "agents": dump_agents(),
         }
     return {"format": 1, **{section: entries for section, entries in sections.items() if entries}}
 

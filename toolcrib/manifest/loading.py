@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
+from agents.specs import AgentSpec, ModelSpec
 from common import jsontext
 from common.errors import Refused
 from registry import documents
@@ -58,6 +59,8 @@ class Manifest:
     backends: dict[str, Entry[specs.BackendSpec]] = field(default_factory=dict)
     tools: dict[str, Entry[specs.ToolSpec]] = field(default_factory=dict)
     services: dict[str, Entry[specs.ServiceSpec]] = field(default_factory=dict)
+    models: dict[str, Entry[ModelSpec]] = field(default_factory=dict)
+    agents: dict[str, Entry[AgentSpec]] = field(default_factory=dict)
 
 
 def load(source: str | bytes | dict[str, Any], name: str = "manifest") -> Manifest:
@@ -105,7 +108,13 @@ def _flaws(document: Document, value: Any, place: Place) -> Iterator[str]:
 
 
 def _explain(document: Document, error: Any) -> str:
-    place = tuple(step for step in error["loc"] if not str(step).startswith("("))
+    place: Place = ()
+    node = document.value
+    for step in error["loc"]:  # which also names the member of a union that was tried
+        if (isinstance(node, dict) and step in node) or (isinstance(node, list) and isinstance(step, int)):
+            place, node = (*place, step), node[step]
+    if error["type"] == "missing":
+        place = (*place, error["loc"][-1])
     message = IN_PLAIN_WORDS.get(error["type"]) or f"{error['msg'].removeprefix('Value error, ')}."
     if error["type"] == "extra_forbidden":
         meant = get_close_matches(str(place[-1]), _keys(), 1, 0.75)

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
+from agents.specs import AgentSpec, ModelSpec
 from gateway.terms import Terms
 from registry.definition import Definition, FromEnv, Name, Spec
 
-# Told apart by type, so that a mistake is reported once and not once for each form. Brackets mark the tags as such.
+# Told apart by type, so that a mistake is reported once and not once for each form.
 Setting = Annotated[
     Annotated[str, Tag("(text)")] | Annotated[FromEnv, Tag("(variable)")],
     Discriminator(lambda value: "(variable)" if isinstance(value, dict | FromEnv) else "(text)"),
@@ -101,6 +102,8 @@ class ManifestSpec(Spec):
     backends: list[BackendSpec] = []
     tools: list[ToolSpec] = []
     services: list[ServiceSpec] = []
+    models: list[ModelSpec] = []
+    agents: list[AgentSpec] = []
 
     @model_validator(mode="before")
     @classmethod
