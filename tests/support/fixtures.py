@@ -9,6 +9,7 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.test import override_settings
 
+from audit import failures
 from common import revision, triggers
 from common.models import Revision
 from tests.support import environment
@@ -38,6 +39,7 @@ def db(migrated):
     # Nobody listens to this queue: jobs run only in tests that ask for a worker.
     with override_settings(TOOLCRIB_QUEUE=f"{environment.NAME}-parked"):
         yield
+    failures.flush()
     connection.close()
 
 

@@ -4,28 +4,15 @@ import contextlib
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
-import time
 
 import httpx2
 
+from benchmarks.servers import eventually, free_port
 from tests.support import environment
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def eventually(condition, timeout=60):
-    """The condition's first true value. The timeout only ends a test that would otherwise hang."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
-    return value
+__all__ = ["Install", "answers", "eventually", "free_port"]
 
 
 def answers(url):

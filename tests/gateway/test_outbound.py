@@ -1,0 +1,135 @@
+import gzip
+import ssl
+import time
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from urllib.parse import unquote
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common import addresses
+from gateway.transports import requests
+from registry import backends
+from registry.definition import Http
+from tests.support.backend import Backend
+
+ANY = {"type": "object", "properties": {name: {} for name in ("id", "tags", "colours", "flag", "trace")}}
+
+
+def test_arguments_stay_in_their_own_slots(world):
+    parameters = {"colours": {"in": "query", "explode": False}, "trace": {"in": "header", "name": "X-Trace"}}
+    http = {"method": "GET", "path": "/items/{id}", "parameters": parameters, "headers": {"X-User": "subject.id"}}
+    world.read_tool(input_schema=ANY, http=http)
+    arguments = {"id": "a/b c?d#e", "tags": ["x&y", 2], "colours": ["red", "blue"], "flag": True, "trace": "t-1"}
+    world.call("get_order_status", arguments)
+    (request,) = world.backend.requests
+    assert request.path == "/items/a%2Fb%20c%3Fd%23e?tags=x%26y&tags=2&colours=red,blue&flag=true"
+    assert (request.headers["X-Trace"], request.headers["X-User"]) == ("t-1", "customer-1")
+
+    for hostile in ({"id": ""}, {"id": "."}, {"id": ".."}, {"id": [".."]}, {"id": 1, "trace": "a\r\nHost: b"}):
+        assert world.call("get_order_status", hostile).status_code == 422
+    assert len(world.backend.requests) == 1
+
+
+@given(st.text(st.characters(codec="utf-8"), min_size=1).filter(lambda text: text not in (".", "..")))
+def test_any_text_is_one_path_segment(text):
+    target = requests.build(Http(method="GET", path="/items/{id}/notes"), {"id": text}, {}).target
+    assert [unquote(segment) for segment in target.split("/")] == ["", "items", text, "notes"]
+    assert not set(target) & set("?#\\ ")
+
+
+def test_an_argument_cannot_shadow_what_the_version_fixes():
+    with pytest.raises(requests.Unsendable):
+        requests.build(Http(method="GET", path="/items?scope=own"), {"scope": "all"}, {})
+
+
+def test_a_form_body_is_encoded():
+    request = requests.build(Http(method="POST", path="/", encoding="form"), {"q": "a=b&c", "n": [1, 2]}, {})
+    assert request.body == b"q=a%3Db%26c&n=1&n=2"
+
+
+def test_a_redirect_is_not_followed(world):
+    world.read_tool()
+    world.backend.reply = (307, {}, {"Location": f"{world.backend.url}/elsewhere"})
+    assert world.read().json()["reason"] == "backend_error"
+    assert len(world.backend.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("address", "networks", "refused"),
+    [
+        ("169.254.169.254", [], True),
+        ("169.254.169.254", ["0.0.0.0/0"], True),
+        ("::ffff:169.254.169.254", [], True),
+        ("64:ff9b::a9fe:a9fe", [], True),
+        ("fe80::1%eth0", [], True),
+        ("fd00:ec2::254", [], True),
+        ("0.0.0.0", [], True),
+        ("10.1.2.3", [], False),
+        ("10.1.2.3", ["10.1.0.0/16"], False),
+        ("10.2.2.3", ["10.1.0.0/16"], True),
+        ("::1", ["10.1.0.0/16"], True),
+    ],
+)
+def test_addresses_are_classified(address, networks, refused):
+    assert bool(addresses.refusal(address, networks)) == refused
+
+
+def test_the_allow_list_acts_when_connecting(world, configure):
+    world.read_tool()
+    configure(TOOLCRIB_ALLOWED_NETWORKS=["127.0.0.2/32"])
+    assert "outside TOOLCRIB_ALLOWED_NETWORKS" in world.read().json()["message"]
+    assert not world.backend.requests
+
+
+@pytest.mark.parametrize("opening", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"])
+def test_the_timeout_covers_a_reply_that_trickles(world, opening):
+    def trickle(request):
+        request.handler.wfile.write(opening)
+        for _ in range(600):
+            request.handler.wfile.write(b"1")
+            time.sleep(0.05)
+        finished.append(True)
+
+    finished = []
+    world.read_tool(timeout_s=0.5)
+    world.backend.reply = trickle
+    assert world.read().json()["reason"] == "timeout"
+    assert not finished
+
+
+def test_the_size_limit_counts_decompressed_bytes(world):
+    world.read_tool()
+    world.backend.reply = (200, gzip.compress(b'{"a": 1}'), {"Content-Encoding": "gzip"})
+    assert world.read().json()["result"] == {"a": 1}
+    world.backend.reply = (200, gzip.compress(bytes(9 << 20)), {"Content-Encoding": "gzip"})
+    assert world.read().json()["reason"] == "invalid_result"
+
+
+def test_a_private_certificate_is_trusted_only_when_configured(world, configure, tmp_path):
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=shop"),
+        datetime.now(UTC),
+    )
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem, encoding = tmp_path / "shop.pem", serialization.Encoding.PEM
+    private = key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    pem.write_bytes(certificate.public_bytes(encoding) + private)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem)
+    with Backend(tls) as secure:
+        backends.save_backend(world.cast.admin, "secure", secure.url)
+        world.read_tool(backend="secure")
+        assert "certificate is not trusted" in world.read().json()["message"]
+        configure(TOOLCRIB_CA_FILE=str(pem))
+        assert [world.read().status_code for _ in range(2)] == [200, 200]

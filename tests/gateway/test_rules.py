@@ -1,0 +1,109 @@
+import pytest
+
+from common.errors import Forbidden, Refused
+from gateway import rehearsal
+from gateway.grounding import Grounds
+from gateway.models import Call, Grant
+from gateway.proposals import Subject
+from gateway.terms import Terms
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ({"when": "user.id == 'x'"}, "undeclared reference to 'user"),
+        ({"when": "args.order == 'x'"}, "has no `order`"),
+        ({"when": "args['order'] == 'x'"}, "has no `order`"),
+        ({"when": "subject.name == 'x'"}, "has no `name`"),
+        ({"when": "args.order_id =="}, "Syntax error"),
+        ({"when": "1 + 1"}, "true or false"),
+        ({"grounded": ["order"]}, "no argument `order`"),
+    ],
+)
+def test_terms_that_cannot_work_are_refused_when_saved(world, terms, cause):
+    world.read_tool()
+    with pytest.raises(Refused, match=cause):
+        world.grant("get_order_status", **terms)
+
+
+def test_a_rule_applies_to_calls_and_never_to_listing(world):
+    world.read_tool(grant={"when": "args.order_id.startsWith('args.nothing')"})
+    assert world.read().status_code == 403
+    assert [tool["name"] for tool in world.api.get("/api/v1/tools").json()["tools"]] == ["get_order_status"]
+
+
+def test_a_truthy_value_is_not_true(world):
+    world.read_tool(grant={"when": "args.order_id"})
+    assert world.read().json()["reason"] == "policy"
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "grounded"),
+    [
+        ("O-314", "Where is my order O-314?", True),
+        ("O-314", "orders o-313,o-314.", True),
+        ("O-314", "我的订单O-314在哪里", True),
+        ("O-314", "注文Ｏ－３１４は", True),
+        ("O-314", "주문 O-314는 어디에", True),
+        ("北京", "我在北京工作", True),
+        ("Ёлка", "где ёлка?", True),
+        ("O-3140", "Where is O-314?", False),
+        ("O-314", "Where is O-3140?", False),
+        ("O-314", "O-314-2 and XO-314", False),
+        ("314", "Where is O-314?", False),
+        ("Ёлк", "где ёлка?", False),
+        ("कम", "कमी", False),
+        ("a@example.co", "write to a@example.co.uk", False),
+        ("", "anything", False),
+        (20, "Refund $20.00, please", True),
+        (1200.5, "退款1,200.50元", True),
+        (20, "Refund 120, 20.5 or 20,000", False),
+        (314, "Refund O-314", False),
+        (["a", "b"], "a and b", True),
+        (["a", "c"], "a and b", False),
+    ],
+)
+def test_a_grounded_value_occurs_whole(value, text, grounded):
+    assert Grounds([text]).hold(value) == grounded
+
+
+def test_an_ungrounded_argument_does_not_reach_the_backend(world):
+    world.read_tool(grant={"grounded": ["order_id"]})
+    for reply in (world.read("O-3140", user_input="Where is O-314?"), world.read("O-314")):
+        assert (reply.status_code, reply.json()["reason"]) == (403, "ungrounded_argument")
+    assert not world.backend.requests
+
+
+@pytest.mark.parametrize(("trusted", "status"), [(True, 200), (False, 403)])
+def test_earlier_words_and_trusted_results_ground_an_argument(world, trusted, status):
+    world.read_tool(grant={"grounded": ["order_id"]}, result={"trusted": trusted})
+    world.backend.reply = {"replaced_by": "O-315"}
+    world.read(user_input="Where is O-314?", conversation="c")
+    assert world.read("O-314", conversation="c").status_code == 200
+    assert world.read("O-315", conversation="c").status_code == status
+    assert world.read("O-314", conversation="another").status_code == 403
+
+
+def test_an_owner_sees_which_decisions_a_rule_would_change(world):
+    world.read_tool()
+    world.read("O-314")
+    other = world.read("O-999").json()["id"]
+    terms = Terms(when="args.order_id in subject.attributes.orders")
+
+    replay = rehearsal.replay(world.cast.owner, Grant.objects.get(), terms=terms)
+
+    assert replay.replayed == 2
+    assert [(str(each.call.id), each.before.status, each.after.reason) for each in replay.changes] == [
+        (other, "running", "policy")
+    ]
+    assert len(world.backend.requests) == 2
+    with pytest.raises(Forbidden):
+        rehearsal.replay(world.cast.other_owner, Grant.objects.get(), terms=terms)
+
+
+def test_a_rehearsal_sends_and_records_nothing(world):
+    version = world.read_tool(bind={"customer_id": "subject.id"})
+    decision = rehearsal.rehearse(version, {"order_id": "O-1"}, Subject(id="c"))
+    assert decision.request.target == "/orders/O-1?customer_id=c"
+    assert not world.backend.requests
+    assert not Call.objects.exists()

@@ -1,0 +1,34 @@
+"""Makes or sends one write, and dies by SIGKILL at the named step: `python -m tests.support.crash STEP [CALL_ID]`."""
+
+import os
+import signal
+import sys
+
+import django
+
+django.setup()
+
+from common import db  # noqa: E402
+from common.roles import Door  # noqa: E402
+from gateway import calls, records, tasks, transports  # noqa: E402
+from gateway.proposals import Caller, Proposal, Subject  # noqa: E402
+
+step, *call_id = sys.argv[1:]
+moment, name = step.split()
+module, function = {"decision": (db, "insert"), "send": (transports, "send"), "result": (records, "end")}[name]
+real = getattr(module, function)
+
+
+def fatal(*args, **kwargs):
+    if moment == "after":
+        real(*args, **kwargs)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+setattr(module, function, fatal)
+if call_id:
+    tasks.send_approved(*call_id)
+else:
+    arguments = {"order_id": "O-314", "amount": 30}
+    proposal = Proposal("issue_refund", arguments, subject=Subject(id="customer-1"), idempotency_key="k")
+    calls.call(Caller("support-bot", "", Door.REST), proposal)
