@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from urllib.parse import urlsplit
@@ -50,8 +50,12 @@ def request(
     timeout: float,
     max_bytes: int | None = None,
     fresh: bool = False,
+    until: Callable[[bytearray], bool] | None = None,
 ) -> Response:
-    """`fresh` avoids a kept connection, whose closing by the server would leave it unknown whether we were heard."""
+    """`fresh` avoids a kept connection, whose closing by the server would leave it unknown whether we were heard.
+
+    `until` says when enough has been read of a stream that the server may hold open.
+    """
     parts = urlsplit(url)
     origin = (parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
     link = (None if fresh else _take_idle(origin)) or _new_link(origin)
@@ -69,8 +73,10 @@ def request(
         link.request(method, target, body, headers, preload_content=False)
         reply = link.getresponse()
         status, content = reply.status, bytearray()
-        while len(content) <= limit and (chunk := reply.read(CHUNK)):
+        while len(content) <= limit and (chunk := reply.read1(CHUNK) if until else reply.read(CHUNK)):
             content += chunk
+            if until and until(content):
+                break
         if time.monotonic() >= link.deadline:  # a reply with no length, cut by the watchdog, would look whole
             raise TimeoutError
     except (OSError, http.client.HTTPException, exceptions.HTTPError) as error:
@@ -82,7 +88,7 @@ def request(
     if len(content) > limit:
         link.discard()
         raise TooLarge(f"its reply is larger than {limit} bytes", sent=True, status=status)
-    if fresh or link.is_closed or len(_idle[origin]) >= IDLE_PER_ORIGIN:
+    if fresh or not reply.closed or link.is_closed or len(_idle[origin]) >= IDLE_PER_ORIGIN:
         link.discard()
     else:
         _idle[origin].append(link)

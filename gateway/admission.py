@@ -22,6 +22,7 @@ from gateway.offers import Offer
 from gateway.outcomes import Outcome, Reason, Status
 from gateway.proposals import Caller, Proposal
 from gateway.snapshot import Snapshot
+from gateway.turns.hosts import lapse_of_run
 from registry.dialects import restore_arguments
 from registry.models import Tool
 
@@ -51,7 +52,7 @@ def admit(caller: Caller, proposal: Proposal, slot: limits.Slot) -> Admitted | O
 
 def lapse_of(view: Snapshot, caller: Caller, proposal: Proposal, now: datetime) -> str | None:
     blocked = proposal.subject and view.person(proposal.subject.id).revoked
-    return view.lapse(caller, now) or ("subject is revoked" if blocked else None)
+    return view.lapse(caller, now) or ("subject is revoked" if blocked else lapse_of_run(proposal.run))
 
 
 def _attempt(
@@ -59,7 +60,7 @@ def _attempt(
 ) -> Admitted | Outcome:
     if caller.door in (Door.REST, Door.MCP):
         require_standing(view, caller)
-    offer = view.offer(caller.service, proposal.tool)
+    offer = view.offer(caller.service, proposal.tool) if proposal.offered else None
     if offer and proposal.dialect:
         proposal = replace(
             proposal, arguments=restore_arguments(proposal.dialect, offer.definition, proposal.arguments)

@@ -143,6 +143,7 @@ class Call(models.Model):
             models.Index(fields=["tool", "id"], name="call_tool"),
             models.Index(fields=["identity", "id"], condition=Q(identity__isnull=False), name="call_identity"),
             models.Index(fields=["run", "id"], condition=Q(run__isnull=False), name="call_run"),
+            models.Index(fields=["conversation", "id"], condition=~Q(conversation=""), name="call_conversation"),
         ]
 
     def __str__(self) -> str:

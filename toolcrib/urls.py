@@ -1,11 +1,12 @@
-from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
+
+from common.admin import site
 
 urlpatterns = [
     path("", RedirectView.as_view(url="/admin/")),
     path("admin", RedirectView.as_view(url="/admin/")),
-    path("admin/", admin.site.urls),
+    path("admin/", site.urls),
     path("", include("gateway.urls")),
     path("", include("agents.urls")),
     path("", include("toolcrib.audit_urls")),
