@@ -20,6 +20,8 @@ def main() -> None:
         if arguments[:1] == ["check"] and names_a_file(arguments[1:]):
             arguments[0] = "check_manifests"
         execute_from_command_line(["toolcrib", *arguments])
+    except KeyboardInterrupt:
+        sys.exit(130)
     except ImproperlyConfigured as error:
         sys.exit(f"Error: {error}")
     except OperationalError as error:

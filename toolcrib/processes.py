@@ -1,5 +1,6 @@
 """The three kinds of process, and running them together."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -48,12 +49,12 @@ def beat() -> None:
 
 
 class Supervisor:
-    """Runs web, worker and beat, and stops them all when one ends or a signal comes."""
+    """Runs web, worker and beat together. SIGTERM and SIGHUP raise KeyboardInterrupt, so that `stop` gets called."""
 
     def __init__(self, host: str, port: int, workers: int) -> None:
-        self._stopping = False
+        self._address = host, port
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, self._note_signal)
+            signal.signal(number, signal.default_int_handler)
         parts: list[Sequence[str]] = [
             ["web", "--host", host, "--port", str(port), "--workers", str(workers)],
             ["worker"],
@@ -61,26 +62,33 @@ class Supervisor:
         ]
         self._children = {part[0]: subprocess.Popen([sys.executable, "-P", "-m", "toolcrib", *part]) for part in parts}
 
-    def ended(self) -> str | None:
-        return next((name for name, child in self._children.items() if child.poll() is not None), None)
+    def wait_until_serving(self) -> None:
+        while True:
+            with contextlib.suppress(OSError), socket.create_connection(self._address):
+                return
+            self._require_all_running()
 
-    def wait(self) -> str | None:
-        """The part that ended by itself, or None after a signal."""
-        while not self._stopping and not self.ended():
-            time.sleep(0.2)
-        return None if self._stopping else self.ended()
+    def wait(self) -> None:
+        """Until a signal comes."""
+        with contextlib.suppress(KeyboardInterrupt):
+            while True:
+                self._require_all_running()
 
     def stop(self) -> None:
         for child in self._children.values():
             child.terminate()
-        for child in self._children.values():
-            try:
+        try:
+            for child in self._children.values():
                 child.wait(GRACE_S + 5)
-            except subprocess.TimeoutExpired:
+        except (subprocess.TimeoutExpired, KeyboardInterrupt):
+            for child in self._children.values():
                 child.kill()
 
-    def _note_signal(self, *_: object) -> None:
-        self._stopping = True
+    def _require_all_running(self) -> None:
+        time.sleep(0.1)
+        for name, child in self._children.items():
+            if child.poll() is not None:
+                raise Refused(f"The {name} process ended, so the others were stopped.")
 
 
 def require_free(host: str, port: int) -> None:

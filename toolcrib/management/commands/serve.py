@@ -1,6 +1,5 @@
 from typing import Any
 
-from common.errors import Refused
 from toolcrib import processes, startup
 from toolcrib.management.commands import web
 
@@ -15,10 +14,10 @@ class Command(web.Command):
         processes.require_free(host, port)
         startup.prepare(migrate=True)
         supervisor = processes.Supervisor(host, port, workers)
-        self.stdout.write(f"Toolcrib is starting. The admin is at http://{host}:{port}/admin/")
-        self.stdout.flush()
         try:
-            if ended := supervisor.wait():
-                raise Refused(f"The {ended} process ended, so the others were stopped.")
+            supervisor.wait_until_serving()
+            self.stdout.write(f"Toolcrib is running. The admin is at http://{host}:{port}/admin/")
+            self.stdout.flush()
+            supervisor.wait()
         finally:
             supervisor.stop()

@@ -1,0 +1,77 @@
+"""Accounts, configuration and a key for the demo. A second demo on the same database starts from a working state."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from audit import log, people
+from audit.models import Event
+from common.errors import Refused
+from common.roles import SHELL, Actor, Door, Role
+from gateway import access, keys
+from gateway.models import Service, SubjectBlock
+from registry import backends, documents
+from registry.models import Backend, Tool, Version
+from registry.revocation import lift
+from toolcrib import accounts, manifest
+from toolcrib.demo.shop import Shop
+
+TOOLS = ("get_order_status", "issue_refund")
+SYSTEM = "Answer questions about the customer's own orders."
+
+
+@dataclass(frozen=True)
+class Stage:
+    passwords: dict[Role, str]
+    token: str
+
+
+def actor(role: Role) -> Actor:
+    return Actor.named(role, Door.COMMAND)
+
+
+def set_up(shop: Shop, model: dict[str, Any]) -> Stage:
+    """Leaves new versions in review."""
+    if User.objects.exists() and not Event.objects.filter(kind="demo.started").exists():
+        raise Refused(
+            "This install has accounts of its own, and the demo would reset their passwords. "
+            "Give the demo another TOOLCRIB_HOME, or an empty database."
+        )
+    log.record("demo.started", SHELL)
+    passwords = {role: secrets.token_urlsafe(12) for role in Role}
+    for role, password in passwords.items():
+        teams = ["support"] if role in (Role.OWNER, Role.APPROVER) else []
+        accounts.set_password(SHELL, accounts.save_account(SHELL, role.value, [role], teams), password)
+    _lift_revocations()
+
+    os.environ.update(SHOP_URL=shop.url, SHOP_TOKEN=shop.token)
+    sample = documents.read(Path(__file__).with_name("manifest.yaml").read_bytes(), "manifest.yaml").value
+    manifest.apply(actor(Role.ADMIN), {"backends": sample["backends"]})
+    if (backend := Backend.objects.get(name="shop")).proposed_url:  # the shop has a new port each time
+        backends.approve_url(actor(Role.REVIEWER), backend)
+    manifest.apply(actor(Role.OWNER), {"tools": sample["tools"]})
+    agent = {
+        "name": "support",
+        "model": model["name"],
+        "system": SYSTEM,
+        "tools": [*TOOLS],
+        "services": ["support-bot"],
+    }
+    manifest.apply(actor(Role.ADMIN), {"services": sample["services"], "models": [model], "agents": [agent]})
+    return Stage(passwords, keys.create_key(actor(Role.ADMIN), Service.objects.get(name="support-bot"))[1])
+
+
+def _lift_revocations() -> None:
+    access.pause_writes(actor(Role.ADMIN), False)
+    for rows in (
+        Tool.objects.filter(name__in=TOOLS),
+        Version.objects.filter(tool__name__in=TOOLS),
+        Service.objects.filter(name="support-bot"),
+        SubjectBlock.objects.filter(lookup=people.lookup("customer-1")),
+    ):
+        for row in rows.filter(revoked_at__isnull=False):
+            lift(actor(Role.ADMIN), row, "The demo started again.")

@@ -1,0 +1,80 @@
+import json
+import shlex
+import socket
+from argparse import ArgumentParser
+from contextlib import ExitStack
+from typing import Any
+
+from common.errors import Refused
+from toolcrib import processes, startup
+from toolcrib.demo import model, stage
+from toolcrib.demo.scenario import QUESTION, Scenario
+from toolcrib.demo.shop import Shop
+from toolcrib.management.base import ToolcribCommand
+
+HOST = "127.0.0.1"
+
+
+class Command(ToolcribCommand):
+    help = "Run Toolcrib with a sample shop, an agent, and one account per role."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--check", action="store_true", help="run the scenario, verify it, and exit")
+        parser.add_argument("--port", type=int, help="default: 8000, or a free one if that is taken")
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return False  # it prepares the database itself
+
+    def handle(self, *args: Any, check: bool, port: int | None, **options: Any) -> None:
+        port = port or choose_port(0 if check else 8000)
+        url = f"http://{HOST}:{port}"
+        processes.require_free(HOST, port)
+        startup.prepare(migrate=True)
+        with ExitStack() as running:
+            shop, connection = running.enter_context(Shop()), model.connection(running)
+            prepared = stage.set_up(shop, connection)
+            supervisor = processes.Supervisor(HOST, port, workers=2)
+            running.callback(supervisor.stop)
+            scripted = connection["name"] == "scripted"
+            self.say(f"Model: {'scripted, behind the real Anthropic SDK' if scripted else connection['model']}.")
+            supervisor.wait_until_serving()
+
+            story = Scenario(url, prepared, shop)
+            last = story.revocation if check else story.leave_work
+            for number, step in enumerate(
+                [story.review, story.run, story.refusals, story.refund, story.audit, last], 1
+            ):
+                try:
+                    self.say(f"{number}. {step()}")
+                except Refused as failure:
+                    if check:
+                        raise
+                    self.say(f"{number}. FAILED. {failure}")
+            if check:
+                self.say("The demo's check passed.")
+            else:
+                self.say(welcome(url, prepared))
+                supervisor.wait()
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+
+def choose_port(wanted: int) -> int:
+    try:
+        with socket.create_server((HOST, wanted)) as probe:
+            return probe.getsockname()[1]
+    except OSError:
+        return choose_port(0)
+
+
+def welcome(url: str, prepared: stage.Stage) -> str:
+    accounts = "\n".join(f"  {role:<10}{password}" for role, password in prepared.passwords.items())
+    call = {"tool": "get_order_status", "arguments": {"order_id": "O-314"}, "subject": QUESTION["subject"]}
+    curl = f"curl -H 'Authorization: Bearer {prepared.token}' -H 'Content-Type: application/json' {url}/api/v1"
+    return (
+        f"\nAdmin: {url}/admin/\n{accounts}\n\nKey: {prepared.token}\n\n"
+        f"Make a call:\n  {curl}/calls -d {shlex.quote(json.dumps(call))}\n\n"
+        f"Start a run:\n  {curl}/runs -d {shlex.quote(json.dumps(QUESTION))}\n\nPress Ctrl-C to stop."
+    )
