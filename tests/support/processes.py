@@ -3,12 +3,12 @@
 import contextlib
 import os
 import secrets
-import signal
 import subprocess
 import sys
 
 import httpx2
 
+from benchmarks.processes import Processes
 from benchmarks.servers import eventually, free_port
 from tests.support import environment
 
@@ -21,12 +21,8 @@ def answers(url):
     return False
 
 
-class Install:
-    """Runs commands and servers against one database. `env` adds to the test process's environment."""
-
-    def __init__(self, **env):
-        self.env = env
-        self.started = []
+class Install(Processes):
+    """Runs commands and servers against one database."""
 
     @classmethod
     def empty(cls, **env):
@@ -47,17 +43,6 @@ class Install:
         assert not check or done.returncode == 0, done.stderr
         return done
 
-    def start(self, *arguments, stdout=None, **env):
-        process = subprocess.Popen(
-            [sys.executable, "-m", "toolcrib", *map(str, arguments)],
-            env={**os.environ, **self.env, **env},
-            stdout=stdout,
-            text=True,
-            start_new_session=True,
-        )
-        self.started.append(process)
-        return process
-
     def web(self, workers=1, command="web", **env):
         """The started process, with its `url`, once it answers."""
         port = free_port()
@@ -66,17 +51,3 @@ class Install:
         eventually(lambda: process.poll() is not None or answers(f"{process.url}/api/v1/tools"))
         assert process.poll() is None, "the server ended"
         return process
-
-    def kill(self, process):
-        """kill -9, of the process and its children."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        self.started.remove(process)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        for process in list(self.started):
-            self.kill(process)

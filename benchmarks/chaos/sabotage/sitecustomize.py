@@ -1,0 +1,80 @@
+"""Breaks one promise on purpose, to show that the checks can fail.
+
+Python imports this at start-up when its folder is on PYTHONPATH, so the product needs no switch for it.
+"""
+
+import os
+import random
+from functools import cache
+from typing import Any
+
+import django
+
+
+def review() -> None:
+    from gateway import snapshot
+    from gateway.models import Grant
+    from gateway.offers import offer_of
+
+    def newest_version(self: Any, service: str, tool: str) -> Any:
+        grant = Grant.objects.get(service__name=service, tool__name=tool)
+        return offer_of(grant.tool.versions.latest("number"), grant)
+
+    patch(snapshot.Snapshot, "offer", newest_version)
+
+
+def record() -> None:
+    from gateway import records
+
+    real = records.decision_rows
+    patch(records, "decision_rows", lambda *args: real(*args)[: 1 if random.random() < 0.2 else None])
+
+
+def revocation() -> None:
+    from common import db, revision
+
+    patch(revision, "still", lambda number: db.Guard("SELECT 1 WHERE true", [], ""))
+
+
+def once() -> None:
+    from gateway import transports
+
+    real = transports.send
+    patch(transports, "send", lambda dispatch: real(dispatch) if (reply := real(dispatch)).retryable else reply)
+
+
+def authority() -> None:
+    from gateway import decision
+
+    patch(decision._Hearing, "weigh_approval", lambda _: None)
+
+
+def proof() -> None:
+    from audit import log
+
+    real = log.mac
+    patch(log, "mac", lambda secret, digest: real(secret, digest[::-1] if random.random() < 0.02 else digest))
+
+
+def progress() -> None:
+    from gateway import approvals
+
+    patch(approvals, "review_pending", lambda *_, **__: None)
+
+
+def patch(owner: Any, name: str, replacement: Any) -> None:
+    assert hasattr(owner, name)
+    setattr(owner, name, replacement)
+
+
+@cache
+def sabotage() -> None:
+    globals()[os.environ["SABOTAGE"]]()
+
+
+def setup_and_sabotage(*args: Any, real: Any = django.setup, **kwargs: Any) -> None:
+    real(*args, **kwargs)
+    sabotage()
+
+
+patch(django, "setup", setup_and_sabotage)

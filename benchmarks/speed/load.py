@@ -1,0 +1,72 @@
+"""Load from wrk, and what is watched while it runs."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from benchmarks.servers import program
+
+SUBJECT = {"id": "customer-1", "attributes": {"orders": ["O-314"]}}
+
+
+@dataclass(frozen=True)
+class Figures:
+    calls_per_s: float
+    p50_ms: float
+    p99_ms: float
+    ok: int
+    failed: int
+    max_ms: float = 0
+
+
+def measure(url: str, requests: Sequence[tuple[str, Any]], connections: int, seconds: int, expect: str) -> Figures:
+    """`requests` are keys and bodies. Exits if any reply is wrong."""
+    assert url.startswith("http://127.0.0.1:")
+    with tempfile.NamedTemporaryFile("w") as lines:
+        lines.writelines(f"{key}\t{json.dumps(body)}\n" for key, body in requests)
+        lines.flush()
+        script = Path(__file__).with_name("load.lua")
+        env = {"REQUESTS": lines.name, "EXPECT": expect, "RUN": secrets.token_hex(4), "SUBJECT": json.dumps(SUBJECT)}
+        command = [program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=9s", f"-s{script}", url]
+        output = subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, check=True).stdout
+    figures = Figures(**json.loads(output.splitlines()[-1]))
+    if figures.failed or not figures.ok:
+        raise SystemExit(f"{url} gave {figures.failed} wrong replies and {figures.ok} right ones.")
+    return figures
+
+
+def pss_mb(pid: int) -> float:
+    """Of the process and its descendants."""
+    try:
+        root = psutil.Process(pid)
+        return sum(each.memory_full_info().pss for each in [root, *root.children(recursive=True)]) / 2**20
+    except psutil.Error:
+        return 0
+
+
+@contextlib.contextmanager
+def sampled(read: Callable[[], float], every: float) -> Iterator[list[float]]:
+    samples: list[float] = []
+    stop = threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(every):
+            samples.append(read())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        stop.set()
+        watcher.join()
