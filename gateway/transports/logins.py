@@ -4,14 +4,15 @@ import base64
 import threading
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from urllib.parse import quote_plus, urlencode
 
 from common import jsontext, outbound
 from gateway.transports.exchange import Login, Target, spellings
 
 DEFAULT_LIFETIME_S = 300
-REFRESH_AFTER = 0.8  # of the token's lifetime
+REFRESH_AFTER, GIVE_UP_AFTER = 0.8, 0.95  # of the token's lifetime
+RETRY_AFTER_S = 5
 
 
 class NoToken(Exception):
@@ -20,9 +21,10 @@ class NoToken(Exception):
 
 @dataclass(frozen=True)
 class Token:
-    value: str
+    value: str = field(repr=False)
     stamp: str
     refresh_at: float
+    expires_at: float
 
 
 _tokens: dict[str, Token] = {}
@@ -51,8 +53,15 @@ def _token(backend: str, login: Login, timeout: float) -> str:
         raise NoToken("its token server did not answer in time")
     try:
         token = _tokens.get(backend)
-        if token is None or token.stamp != login.stamp or time.monotonic() >= token.refresh_at:
-            token = _tokens[backend] = _fetch(login, max(deadline - time.monotonic(), 0.001))
+        now = time.monotonic()
+        if token is None or token.stamp != login.stamp or now >= token.expires_at:
+            token = _tokens[backend] = _fetch(login, max(deadline - now, 0.001))
+        elif now >= token.refresh_at:
+            try:
+                token = _fetch(login, max(min(deadline - now, token.expires_at - now) / 2, 0.001))
+            except NoToken:  # the old one is still good, so a token server's bad moment need not fail the call
+                token = replace(token, refresh_at=time.monotonic() + RETRY_AFTER_S)
+            _tokens[backend] = token
         return token.value
     finally:
         lock.release()
@@ -81,4 +90,4 @@ def _fetch(login: Login, timeout: float) -> Token:
         value = ""
     if not (value and value.isascii() and value.isprintable()):
         raise NoToken("its token server gave no usable token")
-    return Token(value, login.stamp, asked_at + lifetime * REFRESH_AFTER)
+    return Token(value, login.stamp, asked_at + lifetime * REFRESH_AFTER, asked_at + lifetime * GIVE_UP_AFTER)

@@ -1,0 +1,99 @@
+import base64
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gateway.transports import logins
+from registry import backends, revocation
+from tests.support.backend import Backend
+
+
+@pytest.fixture
+def issuer(world):
+    with Backend() as server:
+        server.reply = lambda request: {"access_token": f"token-{len(server.requests)}", "expires_in": 100}
+        server.credential = backends.set_oauth2(
+            world.cast.admin, world.shop, f"{server.url}/token", "crib", "client secret", scope="orders refunds"
+        )
+        world.read_tool()
+        world.write_tool(approval={"when": "never"})
+        yield server
+
+
+def presented(world):
+    return [request.headers["Authorization"] for request in world.backend.requests]
+
+
+def test_simultaneous_calls_share_one_token(world, issuer):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: world.read(), range(8)))
+    (asked,) = issuer.requests
+    assert asked.body == b"grant_type=client_credentials&scope=orders+refunds"
+    assert base64.b64decode(asked.headers["Authorization"].split()[1]) == b"crib:client+secret"
+    assert presented(world) == ["Bearer token-1"] * 8
+
+
+def test_a_token_is_replaced_before_it_expires(world, issuer, monkeypatch):
+    world.read()
+    clock = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 90)
+    world.read()
+    assert presented(world) == ["Bearer token-1", "Bearer token-2"]
+
+
+def test_a_token_that_is_still_good_outlasts_a_failed_refresh(world, issuer, monkeypatch):
+    world.read()
+    issuer.reply, clock = (503, b""), time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 85)
+    assert world.read().status_code == 200
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 101)
+    assert world.read().json()["reason"] == "unreachable"
+
+
+def test_a_401_repeats_a_read_with_a_new_token_but_never_a_write(world, issuer):
+    world.backend.reply = lambda request: {} if request.headers["Authorization"] == "Bearer token-2" else (401, b"")
+    assert world.read().status_code == 200
+
+    world.backend.reply = (401, b"")
+    assert world.refund().json()["status"] == "failed"
+    assert presented(world) == ["Bearer token-1", "Bearer token-2", "Bearer token-2"]
+
+
+def test_revocation_drops_the_token(world, issuer):
+    world.read()
+    revocation.revoke(world.cast.admin, issuer.credential)
+    assert world.read().json()["reason"] == "revoked"
+    assert "shop" not in logins._tokens
+
+    backends.set_oauth2(world.cast.admin, world.shop, f"{issuer.url}/token", "crib", "another secret")
+    world.read()
+    assert presented(world) == ["Bearer token-1", "Bearer token-2"]
+
+
+@pytest.mark.parametrize("reply", [(400, {"error": "invalid_client"}), None, b"<html>", {"access_token": "a\r\nb"}, []])
+def test_without_a_token_nothing_is_sent(world, issuer, reply):
+    issuer.reply = reply
+    call = world.refund().json()
+    assert (call["status"], call["reason"], "token server" in call["message"]) == ("failed", "unreachable", True)
+    assert not world.backend.requests
+
+
+def test_a_token_never_reaches_the_caller(world, issuer):
+    world.backend.reply = lambda request: {"seen": request.headers["Authorization"]}
+    assert "token-1" not in world.read().text
+
+
+def test_an_mcp_backend_gets_the_token_and_a_401_does_not_resend(world, issuer, upstream):
+    backend = backends.save_backend(world.cast.admin, "upstream", world.backend.url, "mcp")
+    backends.set_oauth2(world.cast.admin, backend, f"{issuer.url}/token", "crib", "client secret")
+    world.publish(
+        "cancel",
+        {"description": "Use to cancel.", "effect": "write", "backend": "upstream"},
+        mcp={"tool": "cancel"},
+        approval={"when": "never"},
+    )
+    upstream.on_call = lambda request: (401, b"")
+
+    assert [world.call("cancel", {}).json()["status"] for _ in range(2)] == ["failed", "failed"]
+    assert [call.headers["Authorization"] for call in upstream.calls] == ["Bearer token-1", "Bearer token-2"]
