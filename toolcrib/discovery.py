@@ -112,7 +112,7 @@ def _ask(backend: Backend) -> dict[str, Any]:
 
 def _listing(document: dict[str, Any]) -> Listing:
     """Of two with one name the first counts, as in an import."""
-    return {entry.name: entry for entry in reversed(importers.read(document) if document["tools"] else [])}
+    return {entry.name: entry for entry in reversed(importers.read(document))}
 
 
 def _fronted(backend: Backend) -> list[Version]:

@@ -66,7 +66,7 @@ def test_revocation_drops_the_token(world, issuer):
     assert world.read().json()["reason"] == "revoked"
     assert "shop" not in logins._tokens
 
-    backends.set_oauth2(world.cast.admin, world.shop, f"{issuer.url}/token", "crib", "another secret")
+    backends.set_oauth2(world.cast.admin, world.shop, f"{issuer.url}/token", "crib", "another-one")
     world.read()
     assert presented(world) == ["Bearer token-1", "Bearer token-2"]
 
