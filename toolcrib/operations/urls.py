@@ -1,9 +1,12 @@
 from django.urls import include, path
 
-from toolcrib.operations import health
+from toolcrib.operations import health, metrics, reference
 
 urlpatterns = [
     path("healthz", health.healthz),
     path("readyz", health.readyz),
+    path("metrics", metrics.metrics),
+    path("api/schema", reference.schema, name="api_schema"),
+    path("api/docs", reference.page, name="api_docs"),
     path("", include("gateway.mcp.urls")),
 ]

@@ -1,0 +1,78 @@
+import jsonschema
+import pytest
+from django.test import Client
+from drf_spectacular.validation import validate_schema
+
+from gateway import keys
+from tests.support.world import CUSTOMER, api_client
+from toolcrib.audit_urls import PARAMETERS
+from toolcrib.operations import openapi
+
+
+@pytest.fixture(scope="module")
+def document():
+    return Client().get("/api/schema").json()
+
+
+@pytest.fixture
+def checked(world, document):
+    """Make a request, and hold its reply to the document: status, media type, shape, and no field left out."""
+    api = api_client(keys.create_key(world.cast.admin, world.service, ["call", "run", "confirm", "audit"])[1])
+    schemas = {
+        name: {"additionalProperties": False, **part} for name, part in document["components"]["schemas"].items()
+    }
+
+    def request(route, status, id="", **options):
+        method, path = route.split()
+        operation = document["paths"][path][method.lower()]
+        if "requestBody" in operation and "content" not in options:
+            options.setdefault("json", operation["requestBody"]["content"]["application/json"]["example"])
+        reply = api.request(method, path.format(id=id), **options)
+        assert reply.status_code == status, reply.text
+        schema = operation["responses"][str(status)]["content"][reply.headers["Content-Type"]]["schema"]
+        jsonschema.validate(reply.json(), {**schema, "components": {"schemas": schemas}})
+        return reply.json()
+
+    return request
+
+
+def test_the_document_is_valid_and_describes_exactly_the_routes(document):
+    validate_schema(document)
+    described = {f"{method.upper()} {path}" for path, methods in document["paths"].items() for method in methods}
+    assert described == set(openapi.ROUTES)
+    filters = document["paths"]["/api/v1/audit/events"]["get"]["parameters"]
+    assert {parameter["name"] for parameter in filters} == set(PARAMETERS)
+
+
+def test_the_gateways_replies_fit_the_document(world, checked):
+    checked("POST /api/v1/calls", 404)
+    world.read_tool()
+    world.write_tool(approval={"by": "subject"})
+    assert checked("GET /api/v1/tools", 200)["tools"][0].keys() == openapi.schema.Tool.model_fields.keys()
+    checked("GET /api/v1/tools", 200, params={"dialect": "openai-chat"})
+    checked("GET /api/v1/tools", 401, headers={"Authorization": ""})
+    checked("POST /api/v1/calls", 200)
+    checked("POST /api/v1/calls", 400, content="{")
+    checked("POST /api/v1/calls", 422, json={"tool": "issue_refund"})
+    refund = {"tool": "issue_refund", "arguments": {"order_id": "O-314", "amount": 5}, "subject": CUSTOMER}
+    call = checked("POST /api/v1/calls", 202, json=refund)["id"]
+    checked("GET /api/v1/calls/{id}", 200, call)
+    checked("GET /api/v1/calls/{id}", 404, "not-an-id")
+    checked("POST /api/v1/calls/{id}/confirm", 403, call, json={"approve": True, "subject": "another"})
+    checked("POST /api/v1/calls/{id}/confirm", 200, call)
+    assert checked("POST /api/v1/turns", 200)["calls"][0]["status"] == "succeeded"
+    assert checked("GET /api/v1/audit/events", 200)["results"]
+    checked("GET /api/v1/audit/events", 409, params={"cursor": "99999"})
+    world.backend.reply = (500, b"")
+    checked("POST /api/v1/calls", 502)
+
+
+def test_the_reference_page_works_offline(server, page_as):
+    page, asked, errors = page_as(None), [], []
+    page.on("request", lambda request: asked.append(request.url))
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.goto(f"{server}/api/docs")
+    page.get_by_text("Call a tool", exact=True).click()
+    page.get_by_text("idempotency_conflict").first.wait_for()
+    assert all(url.startswith((server, "data:")) for url in asked)
+    assert not errors
