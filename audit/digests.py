@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
@@ -12,11 +13,10 @@ FIELDS = (
     *("subject", "about", "status", "reason", "approver", "data", "payload_digest"),
 )
 SALT_BYTES = 16
+_values = itemgetter(*FIELDS)
 
 
 def field_text(value: Any) -> str:
-    if type(value) is str:
-        return value
     if isinstance(value, datetime):
         return value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
     return "" if value is None else str(value)
@@ -29,8 +29,9 @@ def plain(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def event_digest(event: Mapping[str, Any]) -> bytes:
     """SHA-256 over each field's UTF-8 text as a netstring, which needs no canonical JSON."""
-    texts = [field_text(event[name]).encode() for name in FIELDS]
-    return hashlib.sha256(b"".join([b"%d:%b," % (len(text), text) for text in texts])).digest()
+    texts = [value if type(value) is str else field_text(value) for value in _values(event)]
+    joined = "".join([f"{len(text) if text.isascii() else len(text.encode())}:{text}," for text in texts])
+    return hashlib.sha256(joined.encode()).digest()
 
 
 def payload_digest(salted: bytes) -> str:

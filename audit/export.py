@@ -3,11 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from typing import Any
-from uuid import UUID
 
 from django.db.models import QuerySet
 
-from audit import digests, log, proofs, reading, seals
+from audit import bulk, digests, log, proofs, reading, seals
 from audit.models import Entry, Event, Seal
 from audit.search import Filters
 from common import jsontext, keys
@@ -37,7 +36,7 @@ class Writer:
     def __init__(self, filters: Filters, payloads: bool, complete: bool) -> None:
         self.filters, self.payloads, self.complete = filters, payloads, complete
         self.selection = hashlib.sha256()
-        self.owed: set[UUID] = set()  # erasure and retention events that earlier lines have cited
+        self.owed: set[str] = set()  # erasure and retention events that earlier lines have cited
 
     def lines(self) -> Iterator[dict[str, Any]]:
         signer, head = seals.signer(), seals.head()
@@ -79,15 +78,12 @@ class Writer:
             return
         sealed = reading.by_seal(batch)
         ids = [entry.id for _, entries in sealed for entry in entries]
-        selected = reading.events(self.filters.events().filter(pk__in=ids))
+        selected = bulk.events(self.filters.events().filter(pk__in=bulk.among(ids)))
         if self.complete:  # a rejected event's time is not signed, so it can match outside the period's seals
             inside = {entry.id for seal, entries in sealed if seal.number in whole for entry in entries}
             selected = {event_id: event for event_id, event in selected.items() if event_id in inside}
-        others = reading.events(
-            Event.objects.filter(pk__in=[one for one in ids if one not in selected]).filter(
-                **({} if whole else {"kind__in": proofs.REMOVALS})
-            )
-        )
+        rest = Event.objects.filter(pk__in=bulk.among(one for one in ids if one not in selected))
+        others = bulk.events(rest if whole else rest.filter(kind__in=proofs.REMOVALS))
         opened = [one for one in ids if self.payloads and one in selected and selected[one]["payload_digest"]]
         payloads = reading.payloads(opened)
         for seal, entries in sealed:
@@ -105,34 +101,35 @@ class Writer:
             if seal.number in whole:
                 yield {**seals.published(seal), "entries": [list(leaf) for leaf in leaves]}
             elif carried:
-                kept = proofs.pruned(leaves, {entry.leaf.name for entry in carried})
+                kept = proofs.pruned(leaves, {entry.id for entry in carried})
                 yield {**seals.published(seal), "entries": [list(leaf) for leaf in kept]}
             elif self.complete or seal.number == last:
                 yield seals.published(seal)
             for entry in carried:
                 self.owed.discard(entry.id)
                 if event := selected.get(entry.id):
-                    self.selection.update(f"{entry.leaf.name}\n".encode())
+                    self.selection.update(f"{entry.id}\n".encode())
                     stored = next(payloads) if self.payloads and event["payload_digest"] else None
                     yield {**_line(event, True), **(self.payload(entry.id, stored) if stored else {})}
                 elif event := others.get(entry.id):
                     yield _line(event, False)
 
-    def payload(self, event_id: UUID, stored: reading.Stored) -> dict[str, Any]:
+    def payload(self, event_id: str, stored: reading.Stored) -> dict[str, Any]:
         """Nothing for one that is missing or unreadable, so that checking the export names it."""
         if stored.removed_by:
             self.owed.add(stored.removed_by)
             return {"removed_by": stored.removed_by}
         try:
-            salted = keys.decrypt(stored.ciphertext or b"", event_id.bytes)
+            salted = keys.decrypt(stored.ciphertext or b"", reading.context(event_id))
         except keys.Unreadable:
             return {}
         return {"salt": salted[: digests.SALT_BYTES].hex(), "payload": salted[digests.SALT_BYTES :].decode()}
 
 
 def _line(event: dict[str, Any], selected: bool) -> dict[str, Any]:
-    fields = {name: event[name] for name in digests.FIELDS}
-    return {"type": "event", **fields, "at": digests.field_text(event["at"]), "selected": selected}
+    line = {"type": "event", **event, "selected": selected}
+    del line["mac"]
+    return line
 
 
 def _seals_of(events: QuerySet[Event]) -> QuerySet[Any]:

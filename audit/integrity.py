@@ -93,6 +93,13 @@ def last_verification() -> Verification | None:
         return Verification(event.at, False, 0, [f"Event {event.pk} was changed."])
 
 
+def verifying_since() -> datetime | None:
+    """When the verification that has not yet reported was asked for."""
+    kinds = ("audit.verification_requested", "audit.verified")
+    asked, done = (Event.objects.filter(kind=kind).order_by("pk").values_list("at", flat=True).last() for kind in kinds)
+    return asked if asked and (done is None or done < asked) else None
+
+
 def _flowing(shipment: Shipment) -> bool:
     if Seal.objects.filter(number=shipment.seal + 1, at__lt=timezone.now() - SHIPPING_GRACE).exists():
         return False

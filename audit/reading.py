@@ -1,14 +1,12 @@
 """Reading sealed events back, a batch of seals at a time, for verification and export."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import NamedTuple
 
-from django.db.models import QuerySet
 from django.db.models.functions import Length
 
-from audit import digests, seals
-from audit.models import Entry, Event, Payload, Removal, Seal
+from audit import bulk, seals
+from audit.models import Entry, Payload, Removal, Seal
 from audit.proofs import Leaf
 
 MAX_PAYLOAD_BYTES = 8 << 20  # fetched at once, unless a single payload is larger
@@ -17,13 +15,13 @@ MAX_PAYLOAD_BYTES = 8 << 20  # fetched at once, unless a single payload is large
 class Placed(NamedTuple):
     position: int
     seal: int
-    id: UUID
+    id: str
     leaf: Leaf
 
 
 class Stored(NamedTuple):
     ciphertext: bytes | None
-    removed_by: UUID | None
+    removed_by: str | None
 
 
 def entries(first: int, last: int) -> list[Placed]:
@@ -31,7 +29,7 @@ def entries(first: int, last: int) -> list[Placed]:
     return [
         Placed(position, seal, event_id, seals.leaf(event_id, bytes(digest), rejected))
         for position, seal, event_id, digest, rejected in rows.values_list(
-            "position", "seal", "event", "digest", "rejected"
+            "position", "seal", bulk.text("event"), "digest", "rejected"
         )
     ]
 
@@ -48,13 +46,11 @@ def by_seal(batch: Sequence[Seal]) -> list[tuple[Seal, list[Placed]]]:
     return [(seal, [found[at] for at in range(seal.first, _end(seal) + 1) if at in found]) for seal in batch]
 
 
-def events(selection: QuerySet[Event]) -> dict[UUID, dict[str, Any]]:
-    return {event["id"]: event for event in selection.values(*digests.FIELDS, "mac")}
-
-
-def by_size(event_ids: Sequence[UUID]) -> Iterator[Sequence[UUID]]:
+def by_size(event_ids: Sequence[str]) -> Iterator[Sequence[str]]:
     """The ids in parts whose payloads fit in memory together. A single result can be megabytes."""
-    sizes = dict(Payload.objects.filter(pk__in=event_ids).values_list("pk", Length("ciphertext")))
+    sizes = dict(
+        Payload.objects.filter(pk__in=bulk.among(event_ids)).values_list(bulk.text("pk"), Length("ciphertext"))
+    )
     start = held = 0
     for index, event_id in enumerate(event_ids, 1):
         held += sizes.get(event_id, 0)
@@ -63,15 +59,26 @@ def by_size(event_ids: Sequence[UUID]) -> Iterator[Sequence[UUID]]:
             start, held = index, 0
 
 
-def payloads(event_ids: Sequence[UUID]) -> Iterator[Stored]:
+def payloads(event_ids: Sequence[str]) -> Iterator[Stored]:
     """One for each id, in order."""
     for part in by_size(event_ids):
-        present = dict(Payload.objects.filter(pk__in=part).values_list("pk", "ciphertext"))
+        present = ciphertexts(part)
         # Read second: a payload that is erased in between has its removal by now.
-        absent = [one for one in part if one not in present]
-        removals = dict(Removal.objects.filter(pk__in=absent).values_list("pk", "by"))
+        absent = Removal.objects.filter(pk__in=bulk.among(one for one in part if one not in present))
+        removals = dict(absent.values_list(bulk.text("pk"), bulk.text("by")))
         for one in part:
-            yield Stored(bytes(present.pop(one)) if one in present else None, removals.get(one))
+            yield Stored(present.pop(one, None), removals.get(one))
+
+
+def ciphertexts(event_ids: Sequence[str]) -> dict[str, bytes]:
+    stored = Payload.objects.filter(pk__in=bulk.among(event_ids)).values_list(bulk.text("pk"), "ciphertext")
+    # SQLite lets a column hold any type, and what was put there in SQL must still be reported.
+    return {event_id: value if isinstance(value, bytes) else b"" for event_id, value in stored}
+
+
+def context(event_id: str) -> bytes:
+    """What ties a payload's ciphertext to its event."""
+    return bytes.fromhex(event_id.replace("-", ""))
 
 
 def _end(seal: Seal) -> int:

@@ -24,7 +24,7 @@ def remove(kind: str, actor: Actor, event_ids: Sequence[UUID], subject: str = ""
     for start in range(0, len(event_ids), BATCH):
         batch = event_ids[start : start + BATCH]
         listing = log.record(kind, actor, subject=subject, data={**data, "events": batch})
-        Payload.objects.filter(pk__in=batch).delete()
+        Payload.objects.filter(pk__in=bulk.among(batch)).delete()
         bulk.insert(Removal, ("event_id", "by"), [(event_id, listing) for event_id in batch])
 
 

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
-from uuid import UUID
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -34,9 +33,9 @@ class Signer(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    id: UUID
+    id: str
     digest: bytes
-    at: datetime | None  # None if it is rejected: a forger chose its time
+    at: str | None  # None if it is rejected: a forger chose its time
 
 
 def seal() -> int:
@@ -45,11 +44,11 @@ def seal() -> int:
     while Unsealed.objects.exists():
         with transaction.atomic():
             db.lock("seal")
-            waiting = list(Unsealed.objects.order_by("pk").values_list("pk", flat=True)[:MAX_ENTRIES])
+            waiting = list(Unsealed.objects.order_by("pk").values_list(bulk.text("pk"), flat=True)[:MAX_ENTRIES])
             candidates = _examine(waiting)
             if candidates:
-                append(candidates)
-            Unsealed.objects.filter(pk__in=waiting).delete()
+                _append(candidates)
+            Unsealed.objects.filter(pk__in=bulk.among(waiting)).delete()
             rejected = [candidate.id for candidate in candidates if candidate.at is None]
             if rejected:
                 _alert(rejected)
@@ -59,12 +58,13 @@ def seal() -> int:
     return total
 
 
-def append(candidates: Sequence[Candidate]) -> Seal:
+def _append(candidates: Sequence[Candidate]) -> Seal:
     """The next seal, over these events in this order. The caller holds the lock."""
     # Asked after the events were read, so that one made under a secret enrolled just now is never taken for a forgery.
     key, before, now = signer(), head(), timezone.now()
     taken = Entry.objects.aggregate(last=Max("position"))["last"] or 0  # past `before` only if seals were removed
-    times = [candidate.at for candidate in candidates if candidate.at] or [now]
+    accepted = [candidate.at for candidate in candidates if candidate.at] or [now.isoformat()]
+    times = [datetime.fromisoformat(pick(accepted)) for pick in (min, max)]
     new = Seal(
         number=before.number + 1 if before else 1,
         format=proofs.FORMAT,
@@ -119,8 +119,8 @@ def published(seal: Seal) -> dict[str, Any]:
     return {"type": "seal", **digests.plain(values)}
 
 
-def leaf(event_id: UUID, digest: bytes, rejected: bool) -> proofs.Leaf:
-    return proofs.Leaf(proofs.REJECTED if rejected else proofs.ACCEPTED, str(event_id), digest.hex())
+def leaf(event_id: str, digest: bytes, rejected: bool) -> proofs.Leaf:
+    return proofs.Leaf(proofs.REJECTED if rejected else proofs.ACCEPTED, event_id, digest.hex())
 
 
 def seal_mac(message: bytes) -> str:
@@ -155,9 +155,8 @@ def walk(seals: QuerySet[Seal]) -> Iterator[Seal]:
         page = list(seals.filter(number__gt=page[-1].number).order_by("number")[:1000])
 
 
-def _examine(waiting: list[UUID]) -> list[Candidate]:
-    rows = Event.objects.filter(pk__in=waiting).values(*digests.FIELDS, "mac", "entry")
-    events = {event["id"]: event for event in rows}
+def _examine(waiting: list[str]) -> list[Candidate]:
+    events = bulk.events(Event.objects.filter(pk__in=bulk.among(waiting)), "entry")
     candidates = []
     for event_id in waiting:
         event = events.get(event_id)
@@ -170,7 +169,7 @@ def _examine(waiting: list[UUID]) -> list[Candidate]:
     return candidates
 
 
-def _alert(rejected: list[UUID]) -> None:
+def _alert(rejected: list[str]) -> None:
     logger.error("%d events were not written by Toolcrib as they stand; the first is %s", len(rejected), rejected[0])
     data = {"cause": "rejected_events", "count": len(rejected), "events": rejected[:20]}
     log.record("audit.alert", SYSTEM, data=data)

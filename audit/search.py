@@ -15,6 +15,7 @@ from common.errors import Refused
 from common.ids import first_id_at
 
 PSEUDONYM = re.compile(r"p_[0-9a-f]{24}")
+KEY_PREFIX = re.compile(r"tc_[0-9a-f]{12}")
 NOBODY = "p_unknown"
 NO_SUCH_PERSON = "No person has that id: they never appeared, or were erased."
 COLUMNS = ("kind", "service", "key", "tool", "call", "run", "status", "reason", "approver", "actor")
@@ -90,7 +91,8 @@ def involving(pseudonym: str) -> QuerySet[Any]:
 
 def person(text: str) -> str:
     """The pseudonym for an id, or for a pseudonym; one that matches nothing if the person is unknown."""
-    return people.find(text) or (text if PSEUDONYM.fullmatch(text) else NOBODY)
+    pseudonym = PSEUDONYM.fullmatch(text.strip())
+    return people.find(text) or (pseudonym[0] if pseudonym else NOBODY)
 
 
 def _read(name: str, text: str) -> Any:
@@ -105,7 +107,10 @@ def _read(name: str, text: str) -> Any:
         except ValueError:
             raise Refused(f"`{name}` must be the id of a {name}, which is a UUID.") from None
     if name == "key":
-        return "_".join(text.split("_")[:2])  # a whole key, pasted, must not be stored with the filters
+        prefix = KEY_PREFIX.match(text)  # a whole key, pasted, must not be stored with the filters
+        if prefix is None:
+            raise Refused("`key` must be a key's public prefix: tc_ and twelve characters.")
+        return prefix[0]
     return text
 
 

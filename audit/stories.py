@@ -7,7 +7,7 @@ from uuid import UUID
 
 from audit.models import Event
 
-OUTCOMES = ("call.decided", "call.approved", "call.rejected", "call.admitted", "call.finished", "call.settled")
+OUTCOMES = ("call.decided", "call.admitted", "call.finished", "call.settled")
 
 
 @dataclass(frozen=True)

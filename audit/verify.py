@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from typing import Any
-from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 
-from audit import checking, digests, log, proofs, reading, seals
+from audit import bulk, checking, digests, log, proofs, reading, seals
 from audit.checking import Checker, Record, Report
 from audit.models import Entry, Event, Seal, Unsealed
 from common import jobs, keys, outbox
@@ -48,7 +47,7 @@ def request(actor: Actor) -> None:
 def _check(checker: Checker, batch: list[Seal]) -> None:
     sealed = reading.by_seal(batch)
     ids = [entry.id for _, entries in sealed for entry in entries]
-    events = reading.events(Event.objects.filter(pk__in=ids))
+    events = bulk.events(Event.objects.filter(pk__in=bulk.among(ids)))
     payloads = reading.payloads(ids)
     for seal, entries in sealed:
         checker.seal(vars(seal), [entry.leaf for entry in entries])
@@ -74,7 +73,7 @@ def _check_event(checker: Checker, event: dict[str, Any], stored: reading.Stored
     if seals.authentic(event, digest) is False:  # names it even if its entry was changed to match
         checker.report.fault(f"Event {event['id']}", checking.CHANGED)
     try:
-        salted = None if stored.ciphertext is None else keys.decrypt(stored.ciphertext, event["id"].bytes)
+        salted = None if stored.ciphertext is None else keys.decrypt(stored.ciphertext, reading.context(event["id"]))
     except keys.Unreadable as error:
         checker.report.fault(f"The payload of event {event['id']}", f"{checking.CHANGED}: {error}")
     else:
@@ -82,7 +81,7 @@ def _check_event(checker: Checker, event: dict[str, Any], stored: reading.Stored
 
 
 def _removal(event_id: str, last: int) -> Record | None:
-    event = Event.objects.filter(pk=UUID(event_id)).values(*digests.FIELDS, "mac", "entry", "entry__rejected").first()
+    event = bulk.events(Event.objects.filter(pk=event_id), "entry", "entry__rejected").get(event_id)
     if event is None or event["entry__rejected"]:
         return None
     being_checked = event["entry"] is not None and event["entry"] <= last
@@ -98,7 +97,7 @@ def _check_strays(report: Report) -> None:
     strays = Event.objects.filter(
         ~Exists(Entry.objects.filter(event=OuterRef("pk"))), ~Exists(Unsealed.objects.filter(pk=OuterRef("pk")))
     )
-    for event in strays.order_by("pk").values(*digests.FIELDS, "mac")[: checking.MAX_FAULTS]:
+    for event in bulk.events(strays.order_by("pk")[: checking.MAX_FAULTS]).values():
         genuine = seals.authentic(event, digests.event_digest(event))
         report.fault(f"Event {event['id']}", "was taken out of the sealed order" if genuine else checking.INSERTED)
 

@@ -54,7 +54,7 @@ def rekey(actor: Actor, progress: Callable[[int], Any] = lambda count: None) -> 
 
 def _batches() -> Iterator[int]:
     for batch in _pages(_stale(Payload, "ciphertext")):
-        yield _rekey_payloads(batch)
+        yield _rekey_payloads(list(map(str, batch)))
     for model, column in _encrypted_columns():
         for batch in _pages(_stale(model, column)):
             yield _rekey_column(model, column, batch)
@@ -84,21 +84,20 @@ def _pages(rows: QuerySet[Any]) -> Iterator[list[Any]]:
         page = list(ordered.filter(pk__gt=page[-1])[:BATCH])
 
 
-def _rekey_payloads(event_ids: list[Any]) -> int:
+def _rekey_payloads(event_ids: list[str]) -> int:
     """Payloads refuse UPDATE, so each is replaced. The lock keeps that from bringing back one that was just erased."""
     count = 0
     with transaction.atomic():
         removal.lock()
         for part in reading.by_size(event_ids):
-            stored = Payload.objects.filter(pk__in=part)
             fresh = []
-            for event_id, ciphertext in stored.values_list("pk", "ciphertext"):
+            for event_id, ciphertext in reading.ciphertexts(part).items():
                 try:
-                    salted = keys.decrypt(bytes(ciphertext), event_id.bytes)
+                    salted = keys.decrypt(ciphertext, reading.context(event_id))
                 except keys.Unreadable as error:
                     raise Refused(f"The payload of event {event_id} cannot be opened: {error}.") from None
-                fresh.append((event_id, keys.encrypt(salted, event_id.bytes)))
-            stored.delete()
+                fresh.append((event_id, keys.encrypt(salted, reading.context(event_id))))
+            Payload.objects.filter(pk__in=bulk.among(part)).delete()
             bulk.insert(Payload, ("event_id", "ciphertext"), fresh)
             count += len(fresh)
     return count

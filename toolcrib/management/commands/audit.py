@@ -7,14 +7,17 @@ from typing import Any
 
 from tqdm import tqdm
 
-from audit import checkpoints, export, offline, seals, spreadsheet, verify
+from audit import checkpoints, export, holds, offline, seals, spreadsheet, verify
 from audit.checking import Report
-from audit.search import NOBODY, Filters
+from audit.models import Hold
+from audit.search import NO_SUCH_PERSON, NOBODY, Filters
 from common import jsontext
 from common.errors import Refused
 from common.roles import SHELL
+from toolcrib import erasure
 from toolcrib.management.base import ToolcribCommand, actor_from, add_actor
 
+KEPT = "kept in the log for good, so name no person in it"
 FILTERS = {
     "since": "from this date or time on (UTC unless it says otherwise)",
     "until": "before this date or time",
@@ -45,6 +48,24 @@ class Command(ToolcribCommand):
         for name, text in FILTERS.items():
             write.add_argument(f"--{name}", help=text)
         add_actor(write)
+
+        erase = actions.add_parser("erase", help="delete a person's payloads and identifier, for good")
+        erase.add_argument("--subject", required=True, metavar="ID")
+        erase.add_argument("--reason", default="", help=KEPT)
+        erase.add_argument("--dry-run", action="store_true", help="only say what would be deleted")
+        add_actor(erase)
+
+        hold = actions.add_parser("hold", help="keep erasure and retention from deleting payloads")
+        covers = hold.add_mutually_exclusive_group(required=True)
+        covers.add_argument("--subject", metavar="ID")
+        covers.add_argument("--all", action="store_true", help="the whole log")
+        hold.add_argument("--reason", required=True, help=KEPT)
+        add_actor(hold)
+        actions.add_parser("holds", help="list the legal holds in force")
+        release = actions.add_parser("release", help="end a legal hold")
+        release.add_argument("number", type=int)
+        release.add_argument("--reason", default="", help=KEPT)
+        add_actor(release)
 
     def needs_database(self, options: dict[str, Any]) -> bool:
         return not (options["action"] == "verify" and (options["file"] or options["public_key"]))
@@ -103,7 +124,24 @@ class Command(ToolcribCommand):
             for line in lines:
                 self.stdout.write(line.decode(), ending="")
         if filters.subject == NOBODY:
-            self.stderr.write("No person has that id: they never appeared, or were erased.")
+            self.stderr.write(NO_SUCH_PERSON)
+
+    def erase(self, subject: str, reason: str, dry_run: bool, **options: Any) -> None:
+        actor = actor_from(options)
+        done = erasure.preview(actor, subject) if dry_run else erasure.erase(actor, subject, reason)
+        verb = "Would erase" if dry_run else "Erased"
+        self.stdout.write(f"{verb} {done.payloads:,} payloads and the identifier of {done.pseudonym}.")
+
+    def hold(self, subject: str | None, reason: str, **options: Any) -> None:
+        self.stdout.write(f"Placed {holds.place(actor_from(options), reason, subject)}.")
+
+    def holds(self, **_: Any) -> None:
+        for hold in Hold.objects.order_by("pk"):
+            self.stdout.write(f"{hold}, placed by {hold.placed_by} on {hold.placed_at:%Y-%m-%d}: {hold.reason}")
+
+    def release(self, number: int, reason: str, **options: Any) -> None:
+        holds.release(actor_from(options), number, reason)
+        self.stdout.write(f"Released hold {number}.")
 
 
 def describe(report: Report) -> str:
