@@ -48,7 +48,7 @@ class Story:
 
     @property
     def checks(self) -> list[dict[str, Any]]:
-        return self.decision.details.get("checks") or []
+        return checks_of(self.decision)
 
     @property
     def duration_ms(self) -> float | None:
@@ -64,6 +64,11 @@ class Story:
             + (f" [{check['rule']}]" if check.get("rule") else "")
             for check in self.checks
         )
+
+
+def checks_of(event: Event) -> list[dict[str, Any]]:
+    checks = event.details.get("checks")
+    return checks if isinstance(checks, list) else []
 
 
 def of_calls(calls: Sequence[UUID]) -> Iterator[Story]:

@@ -123,7 +123,7 @@ def test_a_legal_hold_stops_erasure_and_retention_until_it_is_released(trail, la
     trail.add(about=[people.pseudonym("customer-2")])
     trail.command("audit", "hold", *covers, "--reason", "matter 9", "--as", "admin")
     assert "matter 9" in trail.command("audit", "holds")
-    with pytest.raises(CommandError, match="legal hold .*matter 9"):
+    with pytest.raises(CommandError, match=r"legal hold .*matter 9"):
         erase(trail)
     assert later() == 0
     trail.command("audit", "release", Hold.objects.get().pk, "--as", "admin")

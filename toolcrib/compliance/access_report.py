@@ -55,7 +55,7 @@ class Access:
         if self.version is None:
             return ""
         definition = self.version.definition
-        rule, by = definition.approval_when, definition.approval.by
+        rule, by = definition.approval_rule, definition.approval.by
         return "never" if rule == "never" else f"by {by}, {rule if rule == 'always' else f'when {rule}'}"
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -9,6 +10,7 @@ from django.http import StreamingHttpResponse
 from django.urls import reverse
 from django.utils.http import content_disposition_header
 
+from audit import digests, seals
 from audit.models import Entry, Event, Mark
 from audit.search import Filters
 from common import db, jsontext
@@ -22,7 +24,9 @@ CHUNK_BYTES = 1 << 18
 
 
 def _among(values: Iterable[str]) -> forms.Select:
-    return forms.Select(choices=[("", "Any"), *[(str(value), value.replace("_", " ").capitalize()) for value in values]])
+    return forms.Select(
+        choices=[("", "Any"), *[(str(value), value.replace("_", " ").capitalize()) for value in values]]
+    )
 
 
 def _suggested(name: str) -> forms.TextInput:
@@ -70,7 +74,15 @@ class FilterForm(forms.Form):
 class Row:
     event: Event
     mark: Mark | None
-    rejected: bool
+    entry: Entry | None
+
+    @cached_property
+    def altered(self) -> bool:
+        """A quick look at this event alone. Only verification checks the seals."""
+        digest = digests.event_digest(vars(self.event))
+        if self.entry and (self.entry.rejected or bytes(self.entry.digest) != digest):
+            return True
+        return seals.authentic(vars(self.event), digest) is False
 
     @property
     def name(self) -> str:
@@ -91,8 +103,8 @@ class Row:
 def rows(events: Sequence[Event]) -> list[Row]:
     ids = [event.pk for event in events]
     marks = Mark.objects.in_bulk(ids)
-    rejected = set(Entry.objects.filter(event__in=ids, rejected=True).values_list("event", flat=True))
-    return [Row(event, marks.get(event.pk), event.pk in rejected) for event in events]
+    entries = {entry.event_id: entry for entry in Entry.objects.filter(event__in=ids)}
+    return [Row(event, marks.get(event.pk), entries.get(event.pk)) for event in events]
 
 
 def crumbs() -> list[tuple[str, str]]:

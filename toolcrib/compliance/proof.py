@@ -63,7 +63,9 @@ class ExportForm(FilterForm):
             ("csv", "CSV: a row per call, with who approved it and on what basis"),
         ],
     )
-    payloads = forms.BooleanField(required=False, label="Include payloads: arguments, results and transcripts, in clear")
+    payloads = forms.BooleanField(
+        required=False, label="Include payloads: arguments, results and transcripts, in clear"
+    )
 
 
 @action_page("audit/export/", "audit_export")

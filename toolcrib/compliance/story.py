@@ -9,8 +9,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
-from audit import digests, oversight, seals, stories
-from audit.models import Entry, Event, Payload, Person, Removal
+from audit import digests, oversight, stories
+from audit.models import Event, Payload, Person, Removal
 from audit.oversight import Revealed
 from common.admin import Action, action_page, actor_of, page, render
 from common.admin.actions import Button
@@ -29,9 +29,7 @@ def event_page(request: HttpRequest, event_id: UUID, revealed: Revealed = NOTHIN
     context = _context(request, [event], revealed, reverse("admin:audit_event", args=[event_id]))
     if event.call:
         context["buttons"].append(Button("The whole call", reverse("admin:call_story", args=[event.call]), "timeline"))
-    entry, digest = Entry.objects.filter(event=event).first(), digests.event_digest(vars(event))
-    altered = bytes(entry.digest) != digest if entry else seals.authentic(vars(event), digest) is False
-    context.update(entry=entry, digest=digest.hex(), altered=altered, step=context["steps"][0])
+    context.update(digest=digests.event_digest(vars(event)).hex(), step=context["steps"][0])
     return render(request, "audit/event.html", context["step"]["row"].name, context)
 
 
@@ -94,6 +92,7 @@ def _context(request: HttpRequest, events: Sequence[Event], revealed: Revealed, 
     steps = [
         {
             "row": row,
+            "checks": stories.checks_of(row.event),
             "sets_status": row.event.kind in stories.OUTCOMES,
             "data": {name: value for name, value in row.event.details.items() if name not in SHOWN_ELSEWHERE},
             "changes": changes.items() if isinstance(changes := row.event.details.get("changes"), dict) else (),
