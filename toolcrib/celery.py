@@ -1,5 +1,6 @@
 """The Celery app. Tasks are declared with `common.jobs.job` in each app's `tasks.py`."""
 
+import logging
 from typing import Any
 
 from celery import Celery, signals
@@ -15,6 +16,7 @@ app.autodiscover_tasks()
 @signals.setup_logging.connect
 def keep_djangos_logging(**_: Any) -> None:
     """Celery leaves logging alone once this signal has a receiver."""
+    logging.captureWarnings(True)
 
 
 @signals.beat_init.connect

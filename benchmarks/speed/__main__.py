@@ -36,7 +36,7 @@ def main() -> None:
         gateway = Gateway(processes, options.seconds)
         row("The backend, directly", gateway.direct(1), gateway.direct(16))
         read = [call("read")]
-        gateway.rest(read, 8, 3), gateway.mcp(8, 3)
+        gateway.rest(read, 8, 3), gateway.mcp(8, 8)  # to warm up
         rest, mcp = (gateway.rest(read, 1), gateway.rest(read, 16)), (gateway.mcp(1), gateway.mcp(16))
         row("Toolcrib, REST", *rest)
         row("Toolcrib, MCP", *mcp)

@@ -1,0 +1,24 @@
+import re
+
+from registry import review
+from registry.models import Version
+from tests.support.environment import ROOT
+from toolcrib.manifest import apply
+
+
+def test_the_manuals_example_behaves_as_described(world, monkeypatch):
+    monkeypatch.setenv("SHOP_URL", world.backend.url)
+    apply(
+        world.cast.admin, re.search(r"```yaml\n(.*?)```", (ROOT / "docs/rules-and-approvals.md").read_text(), re.S)[1]
+    )
+    for version in Version.objects.all():
+        review.approve(world.cast.reviewer, version)
+
+    def refund(amount, conversation, words="Please refund O-314"):
+        return world.refund(amount, conversation=conversation, user_input=words).json()["reason"]
+
+    assert refund(20, "a", "Please refund my order") == "ungrounded_argument"
+    assert refund(20, "b") is None
+    assert refund(19, "b") == "approval_required", "the first refund's own result was untrusted"
+    assert refund(21, "c") == "approval_required"
+    assert [refund(20, name) for name in "def"] == [None, None, "approval_required"]

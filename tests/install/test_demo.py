@@ -1,0 +1,33 @@
+import re
+import shlex
+import signal
+import subprocess
+
+import httpx2
+import psutil
+
+from tests.support.processes import Install
+
+
+def test_the_demo_prints_what_works_stops_cleanly_and_checks_itself_on_a_second_start():
+    with Install.empty() as install:
+        demo = install.start("demo", stdout=subprocess.PIPE)
+        printed = "".join(iter(lambda: demo.stdout.readline() or "Press Ctrl-C to stop.\n", "Press Ctrl-C to stop.\n"))
+        assert "FAILED" not in printed
+        assert "[scripted model] Your order O-314 has shipped." in printed
+        roles = re.findall(r"^  (\w+) +\S{16}$", printed, re.MULTILINE)
+        assert roles == ["admin", "owner", "reviewer", "approver", "auditor"]
+        _, _, authorization, _, _, url, _, body = shlex.split(re.search("curl .*/calls .*", printed)[0])
+        reply = httpx2.post(url, content=body, headers=dict([authorization.split(": ")]), trust_env=False)
+        assert reply.json()["result"]["status"] == "shipped"
+
+        children = psutil.Process(demo.pid).children(recursive=True)
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait(120) == 0
+        assert not psutil.wait_procs(children, timeout=30)[1]
+
+        assert install.run("demo", "--check").stdout.endswith("The demo's check passed.\n")
+
+
+def test_the_demo_leaves_a_real_install_alone(cast, install):
+    assert "accounts of its own" in install.run("demo", "--check", check=False).stderr
