@@ -54,10 +54,7 @@ class Writer:
         yield {"type": "end", "key": signer.number, "signature": signer.sign(message)}
 
     def first_seal(self) -> int:
-        """The last seal before the period: its signed `latest` shows that no earlier one can hold any of it."""
-        if self.filters.since is None:
-            return 1
-        before = Seal.objects.filter(latest__lt=self.filters.since).order_by("latest", "number").last()
+        before = seals.last_before(self.filters.since)
         return before.number if before else 1
 
     def span(self, first: int, last: int) -> Iterator[dict[str, Any]]:

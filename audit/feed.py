@@ -19,7 +19,9 @@ def after(cursor: int, filters: Filters, size: int) -> Page:
     seals.seal()  # so that a reader sees what has just happened, even while no worker runs
     head = seals.head()
     last = head.last if head else 0
-    entries = Entry.objects.filter(position__gt=cursor, position__lte=last).select_related("event")
+    before = seals.last_before(filters.since)
+    start = max(cursor, before.last if before else 0)
+    entries = Entry.objects.filter(position__gt=start, position__lte=last).select_related("event")
     if filters.given():
         entries = entries.filter(event__in=filters.events())
     found = list(entries.order_by("position")[: size + 1])

@@ -95,6 +95,11 @@ def head() -> Seal | None:
     return Seal.objects.order_by("number").last()
 
 
+def last_before(moment: datetime | None) -> Seal | None:
+    """Its signed `latest` shows that neither it nor an earlier seal holds an event from that moment on."""
+    return moment and Seal.objects.filter(latest__lt=moment).order_by("latest", "number").last()
+
+
 def signer() -> Signer:
     number, key_id = RingKey.objects.values_list("number", "key_id").latest("number")
     secret = keys.find(key_id)

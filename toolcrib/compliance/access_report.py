@@ -59,8 +59,11 @@ class Access:
         return "never" if rule == "never" else f"by {by}, {rule if rule == 'always' else f'when {rule}'}"
 
     @property
-    def terms(self) -> dict[str, Any]:
-        return self.grant.terms.model_dump(exclude_defaults=True)
+    def terms(self) -> dict[str, str]:
+        terms = self.grant.terms
+        totals = [f"{one.sum} up to {one.max:.15g} per {one.per} a {one.window}, then {one.over}" for one in terms.totals]
+        worded = {**terms.model_dump(), "grounded": ", ".join(terms.grounded), "totals": "; ".join(totals)}
+        return {name: str(value) for name, value in worded.items() if value}
 
     def row(self) -> list[Any]:
         grant, version = self.grant, self.version

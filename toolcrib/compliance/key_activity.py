@@ -21,7 +21,7 @@ WINDOWS = {"1": "1 hour", "6": "6 hours", "24": "24 hours", "168": "7 days"}
 SHOWN = 25
 
 
-@page("audit/keys/<str:prefix>/", "key_activity", READERS)
+@page("audit/events/keys/<str:prefix>/", "key_activity", READERS)
 def key_activity(request: HttpRequest, prefix: str) -> HttpResponse:
     key = get_object_or_404(Key, prefix=prefix)
     hours = asked if (asked := request.GET.get("hours", "")) in WINDOWS else "24"

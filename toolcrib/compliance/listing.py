@@ -89,6 +89,13 @@ class Row:
         return self.event.kind.replace(".", " ").replace("_", " ").capitalize()
 
     @property
+    def verdict(self) -> tuple[str, str]:
+        """A badge's word and tone. An event tells of its own moment, so "running" would read as if it still were."""
+        if self.event.kind in ("call.approved", "call.rejected"):
+            return self.event.kind.removeprefix("call."), ""
+        return ("allowed", "info") if self.event.status == Status.RUNNING else (self.event.status, "")
+
+    @property
     def gist(self) -> str:
         """A few words on what it was about, where the columns do not say."""
         details = self.event.details

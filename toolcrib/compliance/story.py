@@ -12,6 +12,7 @@ from django.urls import reverse
 from audit import digests, oversight, stories
 from audit.models import Event, Payload, Person, Removal
 from audit.oversight import Revealed
+from common import jsontext
 from common.admin import Action, action_page, actor_of, page, render
 from common.admin.actions import Button
 from common.roles import Role
@@ -33,7 +34,7 @@ def event_page(request: HttpRequest, event_id: UUID, revealed: Revealed = NOTHIN
     return render(request, "audit/event.html", context["step"]["row"].name, context)
 
 
-@page("audit/calls/<uuid:call_id>/", "call_story", READERS)
+@page("audit/events/calls/<uuid:call_id>/", "call_story", READERS)
 def call_story(request: HttpRequest, call_id: UUID, revealed: Revealed = NOTHING) -> HttpResponse:
     story = _story(call_id)
     first = story.decision
@@ -67,7 +68,7 @@ class RevealEvent(Action):
         return event_page(self.request, self.target, oversight.reveal(self.actor, [event], data["reason"]))
 
 
-@action_page("audit/calls/<uuid:call_id>/reveal/", "call_story_reveal")
+@action_page("audit/events/calls/<uuid:call_id>/reveal/", "call_story_reveal")
 class RevealCall(RevealEvent):
     def run(self, data: dict[str, Any]) -> HttpResponse:
         revealed = oversight.reveal(self.actor, _story(self.target).events, data["reason"])
@@ -120,4 +121,7 @@ def _context(request: HttpRequest, events: Sequence[Event], revealed: Revealed, 
 
 
 def _tidy(payload: dict[str, Any] | None) -> dict[str, Any]:
-    return {name: value for name, value in (payload or {}).items() if name != "format" and value is not None}
+    shown = {name: value for name, value in (payload or {}).items() if name != "format" and value is not None}
+    if jsontext.dumps(shown.get("final")) == jsontext.dumps(shown.get("arguments")):
+        shown.pop("final", None)
+    return shown
