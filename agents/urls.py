@@ -1,3 +1,11 @@
 from django.urls import include, path
 
-urlpatterns = [path("", include("gateway.turns.urls"))]
+from agents.api import CancelView, MessagesView, RunsView, RunView
+
+urlpatterns = [
+    path("api/v1/runs", RunsView.as_view()),
+    path("api/v1/runs/<uuid:id>", RunView.as_view()),
+    path("api/v1/runs/<uuid:id>/messages", MessagesView.as_view()),
+    path("api/v1/runs/<uuid:id>/cancel", CancelView.as_view()),
+    path("", include("gateway.turns.urls")),
+]

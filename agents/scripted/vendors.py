@@ -120,7 +120,10 @@ class Responses:
             ids = {"id": _id("fc"), "call_id": _id("call", use.id)}
             output.append({"type": "function_call", **ids, "name": use.tool, "arguments": use.text})
         return {
-            "id": _id("resp"), "object": "response", "created_at": int(time.time()), "model": request["model"],
+            "id": _id("resp"),
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": request["model"],
             "status": "incomplete" if say.cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if say.cut_off else None,
             "output": output,
@@ -165,7 +168,9 @@ class Chat:
             ]
         finish = "length" if say.cut_off else "tool_calls" if say.uses else "stop"
         return {
-            "id": _id("chatcmpl"), "object": "chat.completion", "created": int(time.time()),
+            "id": _id("chatcmpl"),
+            "object": "chat.completion",
+            "created": int(time.time()),
             "model": request["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": finish}],
             "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1], "total_tokens": sum(tokens)},

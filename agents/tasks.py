@@ -1,0 +1,33 @@
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from agents import leases, loop, runs
+from agents.models import Run, RunStatus
+from common import jobs
+from common.jobs import job
+from gateway.models import Call
+from gateway.outcomes import IN_PROGRESS
+
+PER_SWEEP = 500
+
+
+@job("agents.advance")
+def advance(run_id: str) -> None:
+    loop.advance(run_id)
+
+
+@job("agents.stop_revoked", every=60)
+def stop_revoked() -> None:
+    runs.stop_revoked()
+
+
+@job("agents.sweep", every=2)
+def sweep() -> None:
+    """Wakes the runs whose pause or deadline is over, and what a dead worker or a lost message left."""
+    now = timezone.now()
+    awaited = Call.objects.filter(pk=OuterRef("waiting_on"), status__in=IN_PROGRESS)
+    can_move = ~Q(status=RunStatus.WAITING) | ~Exists(awaited) | Q(deadline__lte=now)
+    due = leases.unclaimed().filter(can_move, wake_at__lte=now).order_by("wake_at")
+    for run_id in list(due.values_list("id", flat=True)[:PER_SWEEP]):
+        Run.objects.filter(pk=run_id).update(wake_at=runs.next_wake(now))
+        jobs.wake("agents.advance", str(run_id))
