@@ -19,9 +19,12 @@ def save_account(
 ) -> User:
     """Create the account, with no password, or replace its roles and teams. Accounts are never renamed or deleted."""
     actor.require(Role.ADMIN, to="manage accounts")
+    roles = list(roles)
+    if name == actor.name and not (active and Role.ADMIN in roles):
+        raise Refused("You would lock yourself out. Ask another admin to make this change.")
     with change():
         user = User.objects.filter(username=name).first()
-        old = _values(user) if user else {}
+        old = values_of(user) if user else {}
         if user is None:
             user = User(username=name, is_staff=True)
             user.set_unusable_password()
@@ -31,9 +34,9 @@ def save_account(
         except ValidationError as error:
             raise Refused(" ".join(error.messages)) from None
         user.save()
-        user.groups.set(Group.objects.filter(name__in=list(roles)))
+        user.groups.set(Group.objects.filter(name__in=roles))
         user.teams.set([ensure_team(actor, team) for team in teams])
-        record_change("account.changed" if old else "account.created", actor, name, old, _values(user))
+        record_change("account.changed" if old else "account.created", actor, name, old, values_of(user))
     return user
 
 
@@ -50,7 +53,7 @@ def set_password(actor: Actor, user: User, password: str) -> None:
         log.record("account.password_set", actor, data={"name": user.username})
 
 
-def _values(user: User) -> dict[str, Any]:
+def values_of(user: User) -> dict[str, Any]:
     return {
         "roles": sorted(user.groups.values_list("name", flat=True)),
         "teams": sorted(user.teams.values_list("name", flat=True)),

@@ -109,6 +109,10 @@ class Action:
         context = {"action": self, "form": form or self.shown_form, "back": self.destination(), **self.context()}
         return render(self.request, self.template, self.title(), {**context, **more}, status)
 
+    def report(self, template: str, title: str = "", **context: Any) -> HttpResponse:
+        """A page of results, where one sentence would not do."""
+        return render(self.request, template, title or self.title(), {"back": self.destination(), **context})
+
     def finish(self, message: str, url: str = "") -> HttpResponse:
         messages.success(self.request, message)
         return redirect(url or self.destination())

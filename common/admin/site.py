@@ -36,6 +36,10 @@ class Site(UnfoldAdminSite):
         ]
         return [*self.pages, *by_model, re_path(r"^.+$", guard(_missing, EVERYONE))]
 
+    def pages_of(self, model: Any) -> Any:
+        """The model's `RoleAdmin`."""
+        return self.get_model_admin(model)
+
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         return []  # navigation follows jobs, not tables
 

@@ -1,6 +1,6 @@
 """The small parts that admin pages are made of. The functions also serve as list columns."""
 
-import json
+import re
 import unicodedata
 from datetime import datetime
 from itertools import groupby
@@ -13,6 +13,7 @@ from django.template.loader import render_to_string
 from django.urls import resolve, reverse
 from django.utils.safestring import SafeString
 
+from common import jsontext
 from common.admin.site import actor_of
 
 register = template.Library()
@@ -56,8 +57,14 @@ def visible(text: Any) -> SafeString:
 
 
 @register.filter
+def quoting(message: Any) -> SafeString:
+    """One of our messages, with what it `quotes` set as code."""
+    return _part("quoting", parts=re.split(r"`([^`]+)`", str(message)))
+
+
+@register.filter
 def pretty(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, default=str)
+    return jsontext.dumps(jsontext.well_formed(value), indent=True).decode()
 
 
 @register.filter

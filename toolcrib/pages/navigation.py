@@ -8,6 +8,7 @@ from django.urls import NoReverseMatch
 from common import revision
 from common.admin import actor_of, site
 from common.templatetags.crib import open_url
+from toolcrib.pages import waiting
 
 JOBS = {
     "": [("Home", "home", "index")],
@@ -42,14 +43,19 @@ JOBS = {
         ("Webhooks", "webhook", "common_webhook_changelist"),
     ],
 }
+# Pages with no entry of their own, and the entry that they belong under.
+FILED_UNDER = {"/registry/version/": "/registry/tool/", "/gateway/subjectblock/": "/incident/"}
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
     """What the layout shows round every page."""
     if not site.has_permission(request):
         return {}
-    groups = [(heading, _entries(request, entries)) for heading, entries in JOBS.items()]
-    containing = [entry for _, entries in groups for entry in entries if request.path.startswith(entry["url"])]
+    counts, path = waiting.counts(actor_of(request)), request.path
+    for own, other in FILED_UNDER.items():
+        path = path.replace(own, other)
+    groups = [(heading, _entries(request, entries, counts)) for heading, entries in JOBS.items()]
+    containing = [entry for _, entries in groups for entry in entries if path.startswith(entry["url"])]
     if containing:
         nearest = max(containing, key=lambda entry: len(entry["url"]))
         nearest["current"] = nearest["name"] != "index" or request.path == nearest["url"]
@@ -60,7 +66,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     }
 
 
-def _entries(request: HttpRequest, entries: list[tuple[str, str, str]]) -> list[dict[str, Any]]:
+def _entries(request: HttpRequest, entries: list[tuple[str, str, str]], counts: dict[str, int]) -> list[dict[str, Any]]:
     found = []
     for label, icon, name in entries:
         try:
@@ -68,5 +74,5 @@ def _entries(request: HttpRequest, entries: list[tuple[str, str, str]]) -> list[
         except NoReverseMatch:
             continue
         if url:
-            found.append({"label": label, "icon": icon, "name": name, "url": url})
+            found.append({"label": label, "icon": icon, "name": name, "url": url, "count": counts.get(name)})
     return found

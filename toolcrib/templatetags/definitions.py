@@ -1,0 +1,33 @@
+"""Reading a definition in a template, where an argument named `items` would be taken for the method."""
+
+from typing import Any
+
+from django import template
+
+from registry.definition import Definition
+
+register = template.Library()
+
+
+@register.filter
+def arguments(definition: Definition) -> list[tuple[str, str, bool]]:
+    """Each argument that the model gives: its name, its type in a word, and whether it is required."""
+    schema = definition.input_schema
+    declared = schema.get("properties", {}).items()
+    return [
+        (name, _kind(part), name in schema.get("required", []))
+        for name, part in declared
+        if name not in definition.bind
+    ]
+
+
+@register.filter
+def bound(definition: Definition) -> list[tuple[str, str]]:
+    return list(definition.bind.items())
+
+
+def _kind(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    kinds = schema.get("enum") or schema.get("type", "see the schema")
+    return " | ".join(map(str, kinds)) if isinstance(kinds, list) else kinds
