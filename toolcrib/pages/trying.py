@@ -97,7 +97,12 @@ class TryIt(Trial):
         outcome = calls.call(Caller(data["service"], "", Door.ADMIN, self.actor.name), proposal)
         call = Call.objects.get(pk=outcome.id)
         self.shown_form.data = {**self.request.POST.dict(), "attempt": secrets.token_hex(16)}
-        return self.show(outcome=outcome, call=call, checks=Event.objects.get(pk=call.decision_event).details["checks"])
+        return self.show(
+            result=outcome,
+            outcome=outcome,
+            call=call,
+            checks=Event.objects.get(pk=call.decision_event).details["checks"],
+        )
 
 
 class Rehearse(Trial):
@@ -120,4 +125,4 @@ class Rehearse(Trial):
 
     def run(self, data: dict[str, Any]) -> HttpResponseBase:
         decision = rehearsal.rehearse(self.target, data["arguments"], data["subject"] or None)
-        return self.show(decision=decision, checks=decision.checks)
+        return self.show(result=decision, decision=decision, checks=decision.checks)

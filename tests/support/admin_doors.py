@@ -1,0 +1,189 @@
+"""Every URL of the admin: who may use it, on what, and a POST that should work. Written down apart from the code."""
+
+import json
+import secrets
+from dataclasses import dataclass, field
+
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.urls import get_resolver, reverse
+
+from audit.people import find
+
+ALL = {"admin", "owner", "other_owner", "reviewer", "approver", "auditor"}
+ADMIN, AUDITOR, REVIEWER = {"admin"}, {"auditor"}, {"reviewer"}
+OWNER = {"admin", "owner"}
+ANY_OWNER = OWNER | {"other_owner"}
+READERS = ALL - {"approver"}
+OVERSEERS = ADMIN | AUDITOR
+PUBLIC = {"login", "logout"}
+PASSWORD = "a long new password"
+DEFINITION = {
+    "description": "Use when the customer asks where their parcel is. Read-only.",
+    "effect": "read",
+    "input_schema": '{"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}',
+    "backend": "shop",
+    "method": "GET",
+    "path": "/orders/{order_id}",
+}
+
+
+@dataclass
+class Door:
+    users: set
+    on: object = None  # a row, or the URL's argument itself
+    post: dict | None = None  # None for a page that takes no POST
+    query: str = ""
+    changes: bool = True  # whether that POST changes anything
+    undone: bool = True  # False where it waits on a backend, which cannot happen inside a transaction
+    lookers: set = field(default_factory=set)  # they reach a bulk action, which leaves out the rows that are not theirs
+
+    def url(self, name):
+        arguments = [] if self.on is None else [getattr(self.on, "pk", self.on)]
+        return reverse(f"admin:{name}", args=arguments) + self.query
+
+    def data(self):
+        return {name: value() if callable(value) else value for name, value in (self.post or {}).items()}
+
+
+def discovered():
+    return {name for name in get_resolver().namespace_dict["admin"][1].reverse_dict if isinstance(name, str)}
+
+
+def bulk(users, target, lookers=frozenset(), **data):
+    return Door(users, post={"ticked": target.pk, "confirmed": "yes", **data}, lookers=lookers)
+
+
+def rows(prefix, users, target, history=False):
+    pages = {f"{prefix}_changelist": Door(users), f"{prefix}_change": Door(users, target)}
+    return pages | ({f"{prefix}_history": Door(users, target)} if history else {})
+
+
+def tool_list():
+    tools = [{"name": "lookup", "description": "Use to look up an order.", "input_schema": {"type": "object"}}]
+    return SimpleUploadedFile("tools.json", json.dumps(tools).encode())
+
+
+def doors(scene):
+    return deciding(scene) | tools(scene) | backends(scene) | access(scene) | people(scene) | auditing(scene)
+
+
+def deciding(scene):
+    settlers = OWNER | {"approver"}
+    return {
+        "index": Door(ALL),
+        "reviews": Door(ADMIN | REVIEWER),
+        "approvals": Door({"approver"}),
+        "approval": Door({"approver"}, scene.pending, {"answer": "yes"}),
+        "unknown_outcomes": Door(settlers | {"other_owner"}),
+        "settle": Door(settlers, scene.unknown, {"answer": "no"}),
+        "incident": Door(ADMIN),
+        "pause_writes": Door(ADMIN, post={}),
+        "resume_writes": Door(ADMIN, post={}, changes=False),
+        "revoke_leaked_key": Door(ADMIN, post={"key": scene.token}),
+    }
+
+
+def tools(scene):
+    others, arguments = {"other_owner"}, {"arguments": '{"order_id": "O-314"}'}
+    trial = {**arguments, "service": "support-bot", "attempt": lambda: secrets.token_hex(16)}
+    upload = {"file": tool_list, "backend": "shop", "team": "new-team", "step": "import"}
+    return {
+        **rows("registry_tool", ALL, scene.tool, history=True),
+        "registry_tool_add": Door(ANY_OWNER, post={**DEFINITION, "name": "parcel", "team": "new-team"}),
+        "registry_tool_import": Door(ANY_OWNER, post=upload),
+        "registry_tool_try": Door(OWNER, scene.tool, trial, undone=False),
+        "registry_tool_new_version": Door(OWNER, scene.tool, {**DEFINITION, "step": "submit"}),
+        "registry_tool_move": Door(OWNER, scene.tool, {"team": "new-team"}),
+        "registry_tool_revoke": Door(OWNER, scene.tool, {}),
+        "registry_tool_bulk_revoke": bulk(OWNER, scene.tool, others),
+        "registry_tool_lift": Door(OWNER, scene.revoked_version.tool, {}),
+        **rows("registry_version", ALL, scene.in_review, history=True),
+        "registry_version_submit": Door(OWNER, scene.draft, {}),
+        "registry_version_edit": Door(OWNER, scene.draft, DEFINITION),
+        "registry_version_delete": Door(OWNER, scene.draft, {}),
+        "registry_version_rehearse": Door(OWNER, scene.draft, arguments, changes=False),
+        "registry_version_replay": Door(OWNER, scene.draft, {}),
+        "registry_version_copy": Door(OWNER, scene.rejected, {}),
+        "registry_version_deprecate": Door(OWNER, scene.published, {"sunset": "2999-01-01"}),
+        "registry_version_revoke": Door(OWNER, scene.published, {}),
+        "registry_version_bulk_revoke": bulk(OWNER, scene.published, others),
+        "registry_version_lift": Door(OWNER, scene.revoked_version, {}),
+        "registry_version_publish": Door(REVIEWER, scene.in_review, {"breaking": "on"}),
+        "registry_version_bulk_publish": bulk(REVIEWER, scene.in_review, breaking="on"),
+        "registry_version_reject": Door(REVIEWER, scene.in_review, {"comment": "No."}),
+        "registry_version_bulk_reject": bulk(REVIEWER, scene.in_review, comment="No."),
+    }
+
+
+def backends(scene):
+    backend, seen = scene.backend, {"url": scene.backend.proposed_url}
+    settings = {"kind": "http", "url": "http://127.0.0.1:9", "max_concurrent": 5}
+    preview = {"team": "new-team", "step": "preview"}
+    return {
+        **rows("registry_backend", READERS, backend, history=True),
+        "registry_backend_add": Door(ADMIN, post={**settings, "name": "crm"}),
+        "registry_backend_edit": Door(ADMIN, backend, settings),
+        "registry_backend_approve_url": Door(ADMIN | REVIEWER, backend, seen),
+        "registry_backend_reject_url": Door(ADMIN | REVIEWER, backend, seen),
+        "registry_backend_discover": Door(ANY_OWNER, scene.mcp_backend, preview, changes=False, undone=False),
+        "registry_backend_credential": Door(ADMIN, backend, {"secret": "Bearer new", "header": "Authorization"}),
+        "registry_backend_revoke": Door(ADMIN, backend, {}),
+        "registry_backend_bulk_revoke": bulk(ADMIN, backend),
+    }
+
+
+def access(scene):
+    others = {"other_owner"}
+    return {
+        **rows("gateway_service", READERS, scene.service, history=True),
+        "gateway_service_add": Door(ADMIN, post={"name": "sales-bot"}),
+        "gateway_service_edit": Door(ADMIN, scene.service, {"daily_calls": 5}),
+        "gateway_service_new_key": Door(ADMIN, scene.service, {"scopes": "call"}),
+        "gateway_service_revoke": Door(ADMIN, scene.service, {}),
+        "gateway_service_bulk_revoke": bulk(ADMIN, scene.service),
+        "gateway_service_lift": Door(ADMIN, scene.revoked_service, {}),
+        **rows("gateway_key", OVERSEERS, scene.key),
+        "gateway_key_new_key": Door(ADMIN, post={"service": "support-bot", "scopes": "call"}),
+        "gateway_key_rotate": Door(ADMIN, scene.key, {"hours": 1}),
+        "gateway_key_revoke": Door(ADMIN, scene.key, {}),
+        "gateway_key_bulk_revoke": bulk(ADMIN, scene.key),
+        **rows("gateway_grant", READERS, scene.grant, history=True),
+        "gateway_grant_add": Door(OWNER, post={"service": "old-bot", "tool": scene.tool.name}, lookers=others),
+        "gateway_grant_edit": Door(OWNER, scene.grant, {"rate": "5/minute"}),
+        "gateway_grant_move": Door(OWNER, scene.held_grant, {}),
+        "gateway_grant_bulk_move": bulk(OWNER, scene.held_grant, others),
+        "gateway_grant_remove": Door(OWNER, scene.grant, {}),
+        "gateway_grant_bulk_remove": bulk(OWNER, scene.grant, others),
+        **rows("gateway_subjectblock", OVERSEERS, scene.subject_block),
+        "gateway_subjectblock_add": Door(ADMIN, post={"subject": "customer-9"}),
+        "gateway_subjectblock_lift": Door(ADMIN, scene.subject_block, {}),
+    }
+
+
+def people(scene):
+    return {
+        **rows("auth_user", OVERSEERS, scene.account),
+        "auth_user_add": Door(ADMIN, post={"username": "newcomer", "roles": "reviewer", "active": "on"}),
+        "auth_user_edit": Door(ADMIN, scene.account, {"roles": "admin", "active": "on"}),
+        "auth_user_password": Door(ADMIN, scene.account, {"password": PASSWORD, "again": PASSWORD}),
+        "password_change": Door(ALL, post={}, changes=False),  # test_logins.py does it with the right password
+    }
+
+
+def auditing(scene):
+    event, reason = scene.call.decision_event, {"reason": "A complaint."}
+    erasure = {"subject": "customer-1", "confirmed": find("customer-1")}
+    return {
+        **{name: Door(OVERSEERS) for name in ("audit_events", "access_report", "audit_integrity", "audit_holds")},
+        "audit_event": Door(OVERSEERS, event),
+        "call_story": Door(OVERSEERS, scene.call),
+        "key_activity": Door(OVERSEERS, scene.world.key.prefix),
+        "audit_event_reveal": Door(AUDITOR, event, reason),
+        "call_story_reveal": Door(AUDITOR, scene.call, reason),
+        "audit_mark": Door(AUDITOR, post={"state": "flagged", "note": "Odd."}, query=f"?ticked={event}"),
+        "audit_verify": Door(OVERSEERS, post={}, undone=False),
+        "audit_export": Door(OVERSEERS, post={"form": "jsonl"}, undone=False),
+        "audit_hold_place": Door(ADMIN, post=reason),
+        "audit_hold_release": Door(ADMIN, scene.hold, {}),
+        "audit_erase": Door(ADMIN, post=erasure),
+    }

@@ -1,0 +1,99 @@
+"""One of everything that the admin shows, in each of its states, with markup wherever a person or a model can write."""
+
+from datetime import timedelta
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from audit import holds, seals
+from common.roles import Role
+from gateway import access, keys
+from gateway.models import Call, Grant, SubjectBlock
+from registry import backends, deprecation, review, revocation, versions
+from registry.definition import Definition
+from tests.support.mcp_servers import Scripted
+from tests.support.world import ORDER_STATUS, REFUND
+
+MARKUP = "\"'><img src=x onerror=alert(1)></textarea><script>alert(1)</script>"
+TRACES = ("<img src=x", "<script>alert")
+
+
+def draft(actor, name, definition=ORDER_STATUS, note="", **changes):
+    return versions.save_draft(actor, name, "support", Definition.model_validate(definition | changes), note)
+
+
+def submitted(actor, name, definition=ORDER_STATUS, **changes):
+    return versions.submit(actor, draft(actor, name, definition, **changes))
+
+
+def with_argument(name, definition=ORDER_STATUS, required=False, **schema):
+    old = definition["input_schema"]
+    properties = {**old["properties"], name: {"type": "string", **schema}}
+    return {**old, "properties": properties, "required": [*old["required"], *[name] * required]}
+
+
+def call_of(reply):
+    return Call.objects.get(pk=reply.json()["id"])
+
+
+class Scene:
+    def __init__(self, world, mcp_server, text=MARKUP):
+        self.world, self.cast, self.text = world, world.cast, text
+        self.everything = world.cast.add("everything", *Role, teams=["support"])
+        self.add_tools()
+        self.add_access(mcp_server)
+        self.add_calls()
+        seals.seal()
+
+    def add_tools(self):
+        world, owner, text = self.world, self.cast.owner, self.text
+        wording = {"description": text, "input_schema": with_argument(text, enum=[text], description=text)}
+        rule = f"args.order_id != r'''{text}'''"
+        self.published = world.read_tool(**wording, grant={"when": rule, "rate": "600/minute"})
+        self.tool = self.published.tool
+        self.draft = draft(owner, "get_order_status", note=text, description=f"{text} Again.")
+        world.write_tool(input_schema=with_argument(text, REFUND), approval={"summary": f"{text} {{order_id}}"})
+        self.in_review = submitted(
+            owner, "issue_refund", REFUND, note=text, input_schema=with_argument(f"{text}!", REFUND, True)
+        )
+        self.rejected = review.reject(self.cast.reviewer, submitted(owner, "turned_down"), text)
+
+        old = world.publish("find_order", ORDER_STATUS)
+        world.publish("find_order", ORDER_STATUS, input_schema=with_argument(text, required=True), breaking=True)
+        self.deprecated = deprecation.deprecate(owner, old, timezone.now().date() + timedelta(days=10))
+        self.held_grant = Grant.objects.get(tool=old.tool)
+        self.revoked_version = world.publish("withdrawn", ORDER_STATUS, grant=False)
+        for target in (self.revoked_version, self.revoked_version.tool):
+            revocation.revoke(owner, target, text)
+
+    def add_access(self, mcp_server):
+        world, admin, text = self.world, self.cast.admin, self.text
+        Scripted(mcp_server)
+        self.mcp_backend = backends.save_backend(admin, "orders", mcp_server.url, "mcp")
+        backends.set_credential(admin, world.shop, "Bearer the-shop-token")
+        self.backend = backends.save_backend(
+            self.cast.add("other_admin", Role.ADMIN), "shop", f"{world.backend.url}/v2"
+        )
+        self.service = access.save_service(admin, "support-bot", description=text)
+        self.grant = Grant.objects.get(tool=self.tool)
+        self.key, self.token = keys.create_key(admin, self.service, expires_at=timezone.now() + timedelta(days=3))
+        self.revoked_service = access.save_service(admin, "old-bot")
+        revocation.revoke(admin, self.revoked_service, text)
+        access.revoke_subject(admin, "troublemaker", text)
+        self.subject_block = SubjectBlock.objects.get()
+        self.account = User.objects.get(username="outsider")
+        self.hold = holds.place(admin, text, "troublemaker")
+
+    def add_calls(self):
+        world, text = self.world, self.text
+        said = {"subject": {"id": text}, "conversation": text, "user_input": text}
+        world.backend.reply = {text: text}
+        self.call = call_of(world.call("get_order_status", {"order_id": "O-314", text: text}, **said))
+        world.call(text, {text: text})
+        world.read(text)
+        self.pending = call_of(world.call("issue_refund", {"order_id": text, "amount": 30, text: text}, **said))
+        world.publish("send_voucher", REFUND, approval={"when": "never"})
+        world.backend.reply = None
+        self.unknown = call_of(world.call("send_voucher", {"order_id": text, "amount": 5}, **said))
+        world.backend.reply = {text: text}
+        assert [call.status for call in (self.call, self.pending, self.unknown)] == ["succeeded", "pending", "unknown"]
