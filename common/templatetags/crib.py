@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import datetime
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -15,6 +16,7 @@ from django.utils.safestring import SafeString
 
 from common import jsontext
 from common.admin.site import actor_of
+from common.roles import Role
 
 register = template.Library()
 register.filter("result_headers", lambda changelist: list(result_headers(changelist)))
@@ -117,8 +119,14 @@ def link(context: Any, name: str, *arguments: Any) -> str:
 
 
 def open_url(request: Any, name: str, *arguments: Any) -> str:
+    url, roles = _destination(name, *map(str, arguments))
+    return url if actor_of(request).has(*roles) else ""
+
+
+@lru_cache(maxsize=1024)  # the sidebar asks for each of its entries on every page
+def _destination(name: str, *arguments: str) -> tuple[str, tuple[Role, ...]]:
     url = reverse(f"admin:{name}", args=arguments)
-    return url if actor_of(request).has(*resolve(url).func.__dict__["roles"]) else ""
+    return url, resolve(url).func.__dict__["roles"]
 
 
 def _part(name: str, /, **context: Any) -> SafeString:

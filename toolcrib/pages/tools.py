@@ -30,7 +30,13 @@ def representative(tool: Tool) -> Version | None:
     return in_force(tool) or next(iter(tool.versions.all()), None)
 
 
+class OwnersLift(Lift):
+    roles = OWNERS
+
+
 class RevokeTool(Revoke):
+    roles = OWNERS
+
     def stops(self) -> list[str]:
         services = list(self.target.grants.order_by("service__name").values_list("service__name", flat=True))
         callers = f"It is granted to {get_text_list(services, 'and')}." if services else "No service is granted it."
@@ -88,7 +94,7 @@ class ToolAdmin(RoleAdmin):
     search_fields = ["name"]
     search_help_text = "Search names and descriptions"
     list_actions = [Import, NewTool]
-    object_actions = [TryIt, NewVersion, MoveTool, RevokeTool, Lift]
+    object_actions = [TryIt, NewVersion, MoveTool, RevokeTool, OwnersLift]
     detail_template = "pages/tool.html"
 
     def get_queryset(self, request: HttpRequest) -> Any:

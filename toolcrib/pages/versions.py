@@ -15,10 +15,11 @@ from common.templatetags.crib import badge
 from gateway import rehearsal
 from registry import deprecation, review, versions
 from registry.models import State, Version
-from registry.revoking import Lift, Revoke
+from registry.revoking import Revoke
 from toolcrib import impact
 from toolcrib.pages import reviews, traffic
 from toolcrib.pages.editor import OWNERS, EditDraft
+from toolcrib.pages.tools import OwnersLift
 from toolcrib.pages.trying import Rehearse
 
 
@@ -134,6 +135,8 @@ class Replay(OwnersAction):
 
 
 class RevokeVersion(Revoke):
+    roles = OWNERS
+
     def applies(self) -> bool:
         return super().applies() and bool(self.target.published_at)
 
@@ -153,7 +156,7 @@ class VersionAdmin(RoleAdmin):
     search_fields = ["tool__name"]
     ordering = ["tool__name", "-number"]
     object_actions = [
-        *(Submit, EditDraft, Rehearse, Replay, Copy, Deprecate, Delete, RevokeVersion, Lift),
+        *(Submit, EditDraft, Rehearse, Replay, Copy, Deprecate, Delete, RevokeVersion, OwnersLift),
         *(reviews.Publish, reviews.Reject),
     ]
     detail_template = "pages/version.html"
