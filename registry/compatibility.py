@@ -1,7 +1,7 @@
 """Whether a new version can break a caller of the old one. What cannot be proved safe counts as breaking. Pure."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jsonschema_rs
@@ -12,7 +12,9 @@ from registry.definition import Definition
 from registry.schemas import Schema
 from registry.validation import PATTERNS, closed
 
-MAX_EXPLAINED_DEPTH = 8
+# One changed definition can be reached by any number of paths.
+MAX_EXPLAINED, MAX_EXPLAINED_DEPTH, MAX_BREAKS = 50, 8, 20
+MAX_EFFORT = 20_000
 LIMITS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength", "pattern"),
     *("minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "const"),
@@ -30,14 +32,18 @@ class Verdict:
 
 
 def compare(old: Definition, new: Definition) -> Verdict:
-    breaks = [*_Side(enforced(old), enforced(new), is_input=True).losses(), *_results(old, new)]
+    breaks = []
     if new.is_write and not old.is_write:
         breaks.append("it was a read and is now a write")
     for name in {**old.bind, **new.bind}:
         before, after = old.bind.get(name), new.bind.get(name)
         if before != after:
             breaks.append(f"`{name}` is now bound to `{after}`" if after else f"`{name}` is no longer bound")
-    return Verdict(tuple(dict.fromkeys(breaks)), tuple(_cautions(old, new)))
+    breaks += [*_Side(enforced(old), enforced(new), is_input=True).losses(), *_results(old, new)]
+    breaks = list(dict.fromkeys(breaks))
+    if len(breaks) > MAX_BREAKS:
+        breaks[MAX_BREAKS:] = ["and more"]
+    return Verdict(tuple(breaks), tuple(_cautions(old, new)))
 
 
 def enforced(definition: Definition) -> Schema:
@@ -54,9 +60,9 @@ def _results(old: Definition, new: Definition) -> Iterator[str]:
     if kept is not None and old.result.fields is None:
         yield f"the result is now cut down to {_listed(kept) or 'nothing'}"
     elif kept is not None:
-        for field in old.result.fields or ():
-            if not any(field == other or field.startswith(f"{other}.") for other in kept):
-                yield f"the result field `{field}` was removed"
+        for name in old.result.fields or ():
+            if not any(name == other or name.startswith(f"{other}.") for other in kept):
+                yield f"the result field `{name}` was removed"
 
 
 def _cautions(old: Definition, new: Definition) -> Iterator[str]:
@@ -85,6 +91,7 @@ class _Side:
     old: Schema
     new: Schema
     is_input: bool
+    explained: list[str] = field(default_factory=list)
 
     def losses(self) -> list[str]:
         removed = [] if self.is_input else list(self.removed_fields(self.old, self.new, "", set()))
@@ -94,6 +101,8 @@ class _Side:
         before, after = _standalone(old, self.old), _standalone(new, self.new)
         if jsontext.dumps(before, sort=True) == jsontext.dumps(after, sort=True):
             return True
+        if max(_effort(schema, schema, {}) for schema in (before, after)) > MAX_EFFORT:
+            return False
         narrow, wide = (before, after) if self.is_input else (after, before)
         try:
             return _canonical(wide).covers(_canonical(narrow)) is jsonschema_rs.canonical.Containment.YES
@@ -105,7 +114,8 @@ class _Side:
             return []
         found: list[str] = []
         old, new = _resolved(old, self.old), _resolved(new, self.new)
-        if depth < MAX_EXPLAINED_DEPTH:
+        if depth < MAX_EXPLAINED_DEPTH and len(self.explained) < MAX_EXPLAINED:
+            self.explained.append(path)
             found = [*self.own_changes(old, new, self.name(path)), *self.inner_changes(old, new, path, depth + 1)]
         claim = "accept all that was accepted before" if self.is_input else "stay within what was promised before"
         return found or [f"{self.name(path)} cannot be shown to {claim}"]
@@ -123,9 +133,9 @@ class _Side:
             elif "enum" not in new:
                 yield f"{name} is no longer limited to {_values(old['enum'])}"
             elif self.is_input:
-                yield f"{name} no longer accepts {_values([v for v in old['enum'] if v not in new['enum']])}"
+                yield f"{name} no longer accepts {_values(_missing(old['enum'], new['enum']))}"
             else:
-                yield f"{name} may now be {_values([v for v in new['enum'] if v not in old['enum']])}"
+                yield f"{name} may now be {_values(_missing(new['enum'], old['enum']))}"
         for keyword in filter(unsafe, LIMITS):
             before, after = (_values([node[keyword]]) if keyword in node else "none" for node in (old, new))
             yield f"the {keyword} of {name} changed from {before} to {after}"
@@ -181,6 +191,21 @@ def _standalone(node: Any, root: Schema) -> Any:
     return {**bare, "$schema": root["$schema"]} if "$schema" in root else bare
 
 
+def _effort(node: Any, root: Schema, known: dict[int, int]) -> int:
+    """Its size with references expanded and choices multiplied out. A proof takes that long, and cannot be stopped."""
+    if not isinstance(node, dict):
+        return 1
+    if id(node) not in known:
+        known[id(node)] = 1
+        below = [child for _, child in schemas.children(node)]
+        below += [schemas.target_of(root, node["$ref"])] if "$ref" in node else []
+        effort = 1 + sum(_effort(child, root, known) for child in below)
+        for part in (_resolved(part, root) for part in node.get("allOf", ())):
+            effort *= len(part.get("anyOf") or part.get("oneOf") or [part]) + ("if" in part)
+        known[id(node)] = effort
+    return known[id(node)]
+
+
 def _canonical(schema: Any) -> jsonschema_rs.CanonicalSchema:
     return jsonschema_rs.canonicalize(schema, offline=True, pattern_options=PATTERNS)
 
@@ -199,6 +224,11 @@ def _fields(node: Schema, root: Schema) -> dict[str, Any]:
 
 def _listed(names: list[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
+
+
+def _missing(values: list[Any], others: list[Any]) -> list[Any]:
+    present = set(map(jsontext.dumps, others))
+    return [value for value in values if jsontext.dumps(value) not in present]
 
 
 def _values(values: list[Any]) -> str:

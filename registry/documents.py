@@ -27,6 +27,11 @@ WORDS: dict[str, Any] = {
     **dict.fromkeys((".inf", ".Inf", ".INF", "+.inf", "-.inf", ".nan", ".NaN", ".NAN"), Decimal("NaN")),
 }
 TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
+HINTS = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r":\xa0": "A colon is followed by a no-break space: type a plain one.",
+    r"^```": "Remove the ``` lines.",
+}
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 Place = tuple[str | int, ...]
@@ -50,7 +55,7 @@ def read_file(path: str | Path) -> list[Document]:
 
 
 def read(content: str | bytes, name: str) -> list[Document]:
-    """The documents that are not empty. A number that would be rounded comes back as a Decimal."""
+    """One or more documents, leaving out empty ones. A number that would be rounded comes back as a Decimal."""
     if len(content) > MAX_BYTES:
         raise Refused(f"{name}: it is larger than {MAX_BYTES >> 20} MiB.")
     try:
@@ -58,20 +63,24 @@ def read(content: str | bytes, name: str) -> list[Document]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Refused(f"{name}:{line}: it is not UTF-8 text. Save it as UTF-8.") from None
-    if text.lstrip().startswith(("{", "[")):
+    is_json = name.lower().endswith(".json") and bool(text.strip())
+    if is_json or text.lstrip().startswith(("{", "[")):
         try:
             return [Document(name, _without_repeats(jsontext.loads(text), name))]
         except jsontext.Malformed as error:
-            if name.lower().endswith(".json"):  # otherwise it may be YAML in braces
+            if is_json:  # otherwise it may be YAML in braces
                 raise Refused(f"{name}: it is not valid JSON: {error}") from None
     try:
-        return list(_Reader(text, name).documents())
+        found = list(_Reader(text, name).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = " Indent with spaces, not tabs." if re.search(r"^ *\t", text, re.MULTILINE) else ""
-        raise Refused(f"{name}:{line}: it is not valid YAML: {error.problem}.{tabs}") from None
+        hints = "".join(f" {hint}" for pattern, hint in HINTS.items() if re.search(pattern, text, re.MULTILINE))
+        raise Refused(f"{name}:{line}: it is not valid YAML: {error.problem}.{hints}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise Refused(f"{name}: it is not valid YAML: {str(error).splitlines()[0]}") from None
+    if not found:
+        raise Refused(f"{name} is empty.")
+    return found
 
 
 def write(value: Any) -> str:

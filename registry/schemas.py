@@ -30,18 +30,20 @@ ANNOTATIONS = ("title", "description", "default", "examples", "deprecated", "rea
 
 def nodes(schema: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Schema]]:
     """The schema and each one inside it, with its path. A property that is named like a keyword is not one."""
-    if not isinstance(schema, dict):
-        return
-    yield path, schema
+    if isinstance(schema, dict):
+        yield path, schema
+        for steps, child in children(schema):
+            yield from nodes(child, (*path, *steps))
+
+
+def children(schema: Schema) -> Iterator[tuple[tuple[str, ...], Any]]:
     for keyword, value in schema.items():
         if keyword in BY_NAME and isinstance(value, dict):
-            for name, child in value.items():
-                yield from nodes(child, (*path, keyword, name))
+            yield from (((keyword, name), child) for name, child in value.items())
         elif keyword in IN_PLACE and isinstance(value, list):
-            for index, child in enumerate(value):
-                yield from nodes(child, (*path, keyword, str(index)))
+            yield from (((keyword, str(index)), child) for index, child in enumerate(value))
         elif keyword in IN_PLACE:
-            yield from nodes(value, (*path, keyword))
+            yield (keyword,), value
 
 
 def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:

@@ -75,10 +75,8 @@ def import_tools(
 
 
 def _only(found: list[documents.Document], name: str) -> Any:
-    if len(found) != 1:
-        raise Refused(
-            f"{name}: it holds {len(found)} documents. Import one at a time." if found else f"{name} is empty."
-        )
+    if len(found) > 1:
+        raise Refused(f"{name}: it holds {len(found)} documents. Import one at a time.")
     return found[0].value
 
 

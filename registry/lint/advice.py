@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from registry import schemas
+from registry import dialects, schemas
 from registry.definition import Definition
 from registry.lint.findings import Finding, warning
 from registry.schemas import Schema
@@ -61,6 +61,12 @@ def give(definition: Definition) -> Iterator[Finding]:
     if (count := len(schemas.required_names(schema, schema))) > MANY_REQUIRED:
         message = f"{count} parameters are required, and models invent what they lack. Bind some, or give defaults."
         yield warning("many-required", "input_schema.required", message)
+    if definition.strict == "required":
+        for dialect in (dialects.Dialect.ANTHROPIC, dialects.Dialect.OPENAI_RESPONSES):
+            try:
+                dialects.export(dialect, [("It", definition)])
+            except dialects.NotStrict as refusal:
+                yield warning("cannot-be-strict", "strict", f"{refusal} Listings in that dialect will fail.")
 
 
 def is_hidden(character: str) -> bool:

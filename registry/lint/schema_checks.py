@@ -13,6 +13,7 @@ from registry.lint.findings import Finding, error, warning
 from registry.schemas import Schema
 from registry.validation import MAX_SCHEMA_BYTES, Validator
 
+MAX_REACH = 128
 TYPES = ("string", "number", "integer", "boolean", "object", "array", "null")
 ANNOTATIONS = {
     *schemas.ANNOTATIONS,
@@ -39,6 +40,8 @@ def why_unusable(schema: Schema, field: str) -> Finding | None:
         # Each changes what a reference means, in ways that no model API follows.
         if moved := node.keys() & {"$dynamicRef", "$recursiveRef", *(["$id"] if node is not schema else [])}:
             return error("invalid-schema", f"{place}.{min(moved)}", "This is not supported. Use a plain `$ref`.")
+    if _reach(schema, schema, {}, 0) > MAX_REACH:
+        return error("schema-too-large", field, f"Its references lead more than {MAX_REACH} schemas deep.")
     try:
         Validator(schema)
         # The dialects' copy is 2020-12, and may hold parts that the schema's own draft never looks at.
@@ -62,6 +65,20 @@ def mistakes(definition: Definition) -> Iterator[Finding]:
             if "type" in node and (stray := [v for v in node.get("enum", ()) if not _has_type(v, node["type"])]):
                 message = f"{jsontext.dumps(stray[0]).decode()} is not of the declared type, so it can never be sent."
                 yield warning("unreachable-choice", f"{place}.enum", message)
+            if "type" in node and node.get("default") is not None and not _has_type(node["default"], node["type"]):
+                yield warning("unfit-default", f"{place}.default", "This is not of the declared type.")
+
+
+def _reach(node: Any, root: Schema, known: dict[int, int], depth: int) -> int:
+    """How deep a walk that follows references goes. All that reads a schema recurses that far."""
+    if not isinstance(node, dict) or depth > MAX_REACH:
+        return 1
+    if id(node) not in known:
+        known[id(node)] = 0
+        target = [schemas.target_of(root, node["$ref"])] if isinstance(node.get("$ref"), str) else []
+        below = [*target, *(child for _, child in schemas.children(node))]
+        known[id(node)] = 1 + max((_reach(child, root, known, depth + 1) for child in below), default=0)
+    return known[id(node)]
 
 
 def _schemas(definition: Definition) -> list[tuple[str, Schema]]:

@@ -21,7 +21,7 @@ from toolcrib.manifest.checking import check
         ("    effect: write\n", "", "m.yaml:19: tools[issue_refund].effect: This is required."),
         ("from_env: SHOP_TOKEN", "value: hunter2", "backends[shop].credential.from_env: This is required."),
         ("name: issue_refund", "name: get_order_status", "m.yaml:19: tools[get_order_status]: It is given in m.yaml:6"),
-        ("name: issue_refund", "name: issue.refund", "tools[issue.refund].name: String should match"),
+        ("name: issue_refund", "name: issue.refund", "tools[issue.refund].name: Use 1 to 64 letters"),
         ("tool: issue_refund", "tool: get_order_status", "get_order_status is granted twice"),
         (
             "maximum: 500",

@@ -83,3 +83,19 @@ def test_real_changes_are_classed_as_labelled(shared_data):
     found = [breaks({"input_schema": row["old"]}, {"input_schema": row["new"]}) for row in rows]
     assert [bool(causes) for causes in found] == [row["breaking"] for row in rows]
     assert (len(found), sum(map(bool, found))) == (100, 29)
+
+
+def test_a_change_that_is_reached_by_countless_paths_gets_a_short_explanation():
+    old, new = (
+        referring(record(leaf=leaf, **{key: {"$ref": "#/$defs/F"} for key in "abcdefghij"})) for leaf in (TEXT, NUMBER)
+    )
+    found = breaks(old, new)
+    assert (found[0], found[-1], len(found)) == ("`f.leaf` changed from string to number", "and more", 21)
+
+
+def test_a_proof_that_would_not_end_is_not_attempted():
+    def tangle(leaf):
+        return takes(a={"allOf": [{"anyOf": [{"required": [f"k{n}"]}, record(**{f"j{n}": leaf})]} for n in range(40)]})
+
+    assert "cannot be shown" in breaks(tangle(TEXT), tangle(NUMBER))[0]
+    assert breaks(tangle(TEXT), tangle(TEXT)) == []

@@ -45,6 +45,10 @@ def test_a_good_definition_has_no_findings_and_a_cost_that_grows_with_it():
         ({"output_schema": {"$schema": "http://127.0.0.1:9/meta"}}, "invalid-schema"),
         (arguments(a={"$ref": "http://127.0.0.1:9/a.json"}), "remote-ref"),
         (arguments(a={"description": "x" * (256 << 10)}), "schema-too-large"),
+        (
+            {"output_schema": {"$defs": {f"d{n}": {"$ref": f"#/$defs/d{max(n - 1, 0)}"} for n in range(999)}}},
+            "schema-too-large",
+        ),
         (arguments(a={"type": "string", "maxlength": 5}), "misspelt-keyword"),
         (arguments(a={"maximum": Decimal("1e400")}), "unreadable"),
         (http(path="/orders/{id}"), "unknown-argument"),
@@ -83,8 +87,10 @@ def test_errors(changes, code):
         (arguments(a={"type": "string"}), "undescribed-parameter"),
         (arguments(a={"type": "string", "description": "'asc' or 'desc'"}), "free-text-choice"),
         (arguments(a={**ORDER_ID, "enum": ["a", 1]}), "unreachable-choice"),
+        (arguments(a={**ORDER_ID, "default": 1}), "unfit-default"),
         (arguments(a={**ORDER_ID, "optional": True}), "unknown-keyword"),
         (arguments(a=ORDER_ID) | http(path="/{a}"), "optional-placeholder"),
+        (arguments(a={**ORDER_ID, "type": "number", "maximum": 5}) | {"strict": "required"}, "cannot-be-strict"),
         (http(method="DELETE"), "read-that-writes"),
         (
             {"input_schema": {"properties": dict.fromkeys("abcdefg", ORDER_ID), "required": [*"abcdefg"]}}

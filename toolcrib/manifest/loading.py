@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import ValidationError
 
 from agents.specs import AgentSpec, ModelSpec
 from common import jsontext
 from common.errors import Refused
+from common.models import valid_name
 from registry import documents
+from registry.definition import Name
 from registry.documents import Document, Place
 from registry.lint import Finding, LintFailed
 from toolcrib.manifest import specs
@@ -116,7 +118,11 @@ def _explain(document: Document, error: Any) -> str:
     if error["type"] == "missing":
         place = (*place, error["loc"][-1])
     message = IN_PLAIN_WORDS.get(error["type"]) or f"{error['msg'].removeprefix('Value error, ')}."
-    if error["type"] == "extra_forbidden":
+    if error["type"] == "string_type" and error["input"] is None:
+        message = "This has no value."
+    elif error.get("ctx", {}).get("pattern") == get_args(Name)[1].pattern:
+        message = str(valid_name.message)
+    elif error["type"] == "extra_forbidden":
         meant = get_close_matches(str(place[-1]), _keys(), 1, 0.75)
         message = f"Unknown key. Did you mean `{meant[0]}`?" if meant and meant[0] != place[-1] else "Unknown key here."
     return _describe(document, place, message[0].upper() + message[1:])

@@ -16,6 +16,7 @@ class Command(ToolcribCommand):
         parser.add_argument("labels", nargs="*", metavar="TOOL[@VERSION]")
         parser.add_argument("--all", action="store_true", help="every version in review that this account may publish")
         parser.add_argument("--backend", metavar="NAME", help="the URL proposed for this backend")
+        parser.add_argument("--url", help="with --backend: approve only if this is the URL that is proposed")
         parser.add_argument("--breaking", action="store_true", help="acknowledge breaking changes")
         parser.add_argument("--comment", default="")
         add_actor(parser)
@@ -25,7 +26,8 @@ class Command(ToolcribCommand):
             raise Refused("Give one of these: tools' names, --all, or --backend NAME.")
         actor = actor_from(options)
         if backend:
-            self.stdout.write(f"{backend} is now at {backends.approve_url(actor, backends.named(backend)).url}.")
+            moved = backends.approve_url(actor, backends.named(backend), options["url"])
+            self.stdout.write(f"{backend} is now at {moved.url}.")
             return
         actor.require(Role.REVIEWER, to="review versions")
         published, left = [], []
