@@ -18,7 +18,12 @@ def test_five_commands_lead_from_an_openapi_file_to_a_first_call(backend, tmp_pa
     assert len(set_up.splitlines()) == 5
     shutil.copy(Path(__file__).parent / "library.openapi.yaml", tmp_path / "openapi.yaml")
     backend.reply = [{"title": "Emma"}]
-    new_user = {"TOOLCRIB_HOME": str(tmp_path / "home"), "TOOLCRIB_SECRET_KEYS": "", "DATABASE_URL": "", "REDIS_URL": ""}
+    new_user = {
+        "TOOLCRIB_HOME": str(tmp_path / "home"),
+        "TOOLCRIB_SECRET_KEYS": "",
+        "DATABASE_URL": "",
+        "REDIS_URL": "",
+    }
 
     def shell(script, **variables):
         command = ["bash", "-ec", f'toolcrib() {{ "{sys.executable}" -m toolcrib "$@"; }}\n{script}']
