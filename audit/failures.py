@@ -74,8 +74,7 @@ def _end_window() -> None:
 def _record(failure: Failure, count: int) -> None:
     door, cause, key, account = failure
     data = {"cause": cause, "count": count}
-    columns = {"status": "denied", "key": key, "actor": account}
     try:
-        db.insert(log.rows(new_id(), "authentication.failed", door, data=data, about=(), **columns))
+        db.insert(log.rows(new_id(), "authentication.failed", door, data=data, status="denied", key=key, actor=account))
     except Error:
         logger.warning("%d failed authentications (%s, %s) could not be recorded", count, door, cause)

@@ -97,7 +97,7 @@ def head() -> Seal | None:
 
 def last_before(moment: datetime | None) -> Seal | None:
     """Its signed `latest` shows that neither it nor an earlier seal holds an event from that moment on."""
-    return moment and Seal.objects.filter(latest__lt=moment).order_by("latest", "number").last()
+    return Seal.objects.filter(latest__lt=moment).order_by("latest", "number").last() if moment else None
 
 
 def signer() -> Signer:
@@ -135,7 +135,7 @@ def seal_mac(message: bytes) -> str:
 def authentic(event: Mapping[str, Any], digest: bytes) -> bool | None:
     """Whether the event's MAC is right; None if it names a secret that this process lacks."""
     secret = keys.find(event["mac"].partition(":")[0])
-    return secret and hmac.compare_digest(log.mac(secret, digest).encode(), event["mac"].encode())
+    return hmac.compare_digest(log.mac(secret, digest).encode(), event["mac"].encode()) if secret else None
 
 
 def in_batches(seals: Iterable[Seal]) -> Iterator[list[Seal]]:
@@ -166,7 +166,7 @@ def _examine(waiting: list[str]) -> list[Candidate]:
     for event_id in waiting:
         event = events.get(event_id)
         if event is None:  # deleted while it waited
-            if not Entry.objects.filter(event=event_id).exists():
+            if not Entry.objects.filter(event__pk=event_id).exists():
                 candidates.append(Candidate(event_id, bytes(32), None))
         elif event["entry"] is None:
             digest = digests.event_digest(event)

@@ -38,7 +38,7 @@ def rekey(actor: Actor, progress: Callable[[int], Any] = lambda count: None) -> 
         total += count
         progress(count)
     seals.seal()  # waiting events' MACs need the old secrets
-    if any(_stale(model, column).exists() for model, column in [(Payload, "ciphertext"), *_encrypted_columns()]):
+    if _stale(Payload, "ciphertext").exists() or any(_stale(*place).exists() for place in _encrypted_columns()):
         raise Refused(
             "Values are still being written under an older secret, so none was retired. "
             "Restart every process with the newest secret first, then run this again."

@@ -8,6 +8,9 @@ from django.db import connection
 from audit import log, people, seals
 from common import triggers
 from common.roles import SYSTEM
+from tests.support.hosted import hosted
+
+__all__ = ["hosted"]
 
 
 class Trail:

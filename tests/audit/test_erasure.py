@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -6,10 +9,12 @@ from django.utils import timezone
 
 from audit import holds, log, people
 from audit.models import Event, Hold, Payload, Person
-from common.errors import Forbidden
+from common.errors import Forbidden, Refused
 from gateway import access, approvals, settlement
 from gateway.models import Call, Charge
 from tests.support import independent_verifier
+from tests.support.hosted import LOOK_UP, once, refund
+from tests.support.processes import eventually
 from toolcrib import erasure
 
 OTHER = {"id": "customer-2"}
@@ -104,6 +109,59 @@ def test_erasure_waits_for_pending_and_unknown_calls(world, trail):
     settlement.settle(world.cast.admin, Call.objects.get(status="unknown"), done=False)
     erase(trail)
     assert kept() == "{}"
+
+
+def test_erasure_reaches_the_whole_transcript_of_a_run_that_was_about_the_person(world, hosted, trail):
+    world.read_tool(about=["args.order_id"])
+    hosted.agent()
+    assert hosted.run("Where is O-314?")["status"] == "succeeded"
+    hosted.script = lambda _: "Good morning."
+    other = hosted.run("Hello", subject={"id": "customer-1"})
+    erase(trail, "O-314")
+    assert "O-314" not in kept()
+    assert hosted.get(other)["output"] == "Good morning."
+    erase(trail)
+    assert kept() == "{}" and hosted.get(other)["output"] is None
+    assert "erasure or retention" in trail.verify()
+
+
+def test_neither_erasure_nor_retention_touches_an_unfinished_run(world, hosted, trail, later):
+    world.read_tool()
+    world.write_tool()
+    hosted.agent()
+    hosted.script = once([LOOK_UP, refund()], "Refunded.")
+    run = hosted.start()
+    with pytest.raises(CommandError, match=f"run {run['id']} is queued"):
+        erase(trail)
+    run = hosted.advance(run)
+    assert later() == 0
+    hosted.decide(run["calls"][-1])
+    assert hosted.advance(run)["output"] == "Refunded."
+    assert later() and kept() == "{}"
+
+
+def test_calls_that_race_with_an_erasure_leave_nothing_under_the_old_pseudonym(world, trail):
+    world.read_tool()
+    world.read()
+    old, erased = people.find("customer-1"), threading.Event()
+
+    def keep_calling():
+        while not erased.wait(0.03):
+            assert world.read().status_code == 200
+
+    def attempt():
+        with suppress(Refused):  # a call was running
+            return erasure.erase(world.cast.admin, "customer-1")
+
+    with ThreadPoolExecutor(1) as pool:
+        calling = pool.submit(keep_calling)
+        try:
+            eventually(lambda: len(world.backend.requests) > 2 and attempt())
+        finally:
+            erased.set()
+        calling.result()
+    assert not Payload.objects.filter(event__subject=old).exists()
+    assert "erasure or retention" in trail.verify()
 
 
 def test_only_an_admin_erases_or_holds(trail, cast):

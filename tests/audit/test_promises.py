@@ -6,11 +6,13 @@ import pytest
 from django.conf import settings
 from django.db import DatabaseError, connection
 
+from agents.scripted import Use
 from audit import seals
 from common.triggers import Trigger
 from gateway import approvals
 from gateway.models import Call
 from registry import backends
+from tests.support.hosted import once
 
 
 @contextmanager
@@ -51,7 +53,8 @@ def test_no_backend_is_contacted_while_the_log_cannot_be_written(world):
     assert world.read().status_code == 200
 
 
-def test_a_dump_holds_no_argument_result_key_or_credential(world, trail):
+def test_a_dump_holds_no_argument_result_key_or_credential(world, hosted, trail, monkeypatch):
+    monkeypatch.setenv("MODEL_KEY", "clear-model-key")
     backends.set_credential(world.cast.admin, world.shop, "Bearer clear-credential")
     world.read_tool(about=["args.order_id"], grant={"when": "args.order_id != 'clear' + '-refused'", "rate": "9/day"})
     world.write_tool(approval={"summary": "Refund {order_id}"}, grant={"totals": [{"sum": "args.amount", "max": 1e9}]})
@@ -71,6 +74,9 @@ def test_a_dump_holds_no_argument_result_key_or_credential(world, trail):
     world.backend.reply = (400, {"error": "clear-error"})
     approvals.review_pending(call, send=True)
     assert "clear-error" in world.state_of(refund)["message"]
+    hosted.agent(connection={"key": {"from_env": "MODEL_KEY"}})
+    hosted.script = once(Use("get_order_status", {"order_id": "clear-proposed"}), "clear-answer")
+    assert hosted.run("clear-question", subject=context["subject"])["output"] == "clear-answer"
     trail.export("--subject", "clear-subject", "--key", world.token)
     seals.seal()
 

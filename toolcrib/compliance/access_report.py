@@ -61,7 +61,9 @@ class Access:
     @property
     def terms(self) -> dict[str, str]:
         terms = self.grant.terms
-        totals = [f"{one.sum} up to {one.max:.15g} per {one.per} a {one.window}, then {one.over}" for one in terms.totals]
+        totals = [
+            f"{one.sum} up to {one.max:.15g} per {one.per} a {one.window}, then {one.over}" for one in terms.totals
+        ]
         worded = {**terms.model_dump(), "grounded": ", ".join(terms.grounded), "totals": "; ".join(totals)}
         return {name: str(value) for name, value in worded.items() if value}
 

@@ -53,7 +53,7 @@ def events(request: HttpRequest) -> HttpResponse:
 
 
 def suggestions() -> dict[str, Any]:
-    names = {
+    names: dict[str, Any] = {
         "service": Service.objects.values_list("name", flat=True),
         "tool": Tool.objects.values_list("name", flat=True),
         "account": User.objects.order_by("username").values_list("username", flat=True),
@@ -81,7 +81,7 @@ class MarkEvents(Action):
     def respond(self) -> HttpResponseBase:
         self.back = crumbs()[0][1]
         ticked = [_event_id(text) for text in self.request.GET.getlist("ticked")[:PAGE]]
-        self.target = list(Event.objects.filter(pk__in=ticked))
+        self.target = list(Event.objects.filter(pk__in=[event_id for event_id in ticked if event_id]))
         return super().respond() if self.target else redirect(self.destination())
 
     def title(self) -> str:

@@ -44,7 +44,7 @@ def key_activity(request: HttpRequest, prefix: str) -> HttpResponse:
         "hours": hours,
         "windows": WINDOWS,
         "totals": calls.aggregate(**counts, writes=writes),
-        "tools": calls.values("tool", "is_write").annotate(**counts).order_by("-is_write", "-calls"),
+        "tools": calls.values("tool", "is_write").annotate(**counts).order_by("-is_write", "tool"),
         "attempts": sum(event.details.get("count", 1) for event in attempts),
         "rows": rows(window.page(SHOWN)),
         "query": query,

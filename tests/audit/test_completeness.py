@@ -1,0 +1,112 @@
+"""Every route and command that changes something leaves an event. A new one fails here until it is accounted for."""
+
+import io
+import json
+import re
+from argparse import _SubParsersAction
+from contextlib import contextmanager
+
+from django.core.management import get_commands, load_command_class
+from django.urls import URLResolver, get_resolver
+
+from audit.models import Event, Hold
+from tests.support.manifests import saved, shop
+from tests.support.mcp_door import MODERN, Door
+from tests.support.world import CUSTOMER
+
+READ_ONLY_COMMANDS = {"audit checkpoint", "audit holds", "audit public-key", "check_manifests", "dump"}
+# Seals are the proof over events, not a change; the rest start processes, whose acts are recorded one by one.
+OTHER_COMMANDS = {"audit seal", "beat", "demo", "serve", "web", "worker"}
+READ_ONLY_ROUTES = {"", "admin", "healthz", "readyz", "metrics", "api/schema", "api/docs"}
+
+
+@contextmanager
+def leaves(kind, door):
+    last = Event.objects.latest("pk").pk
+    yield
+    left = list(Event.objects.filter(pk__gt=last).values_list("kind", "door"))
+    assert (kind, door) in left
+
+
+def changing_routes(patterns):
+    for pattern in patterns:
+        if isinstance(pattern, URLResolver):
+            if pattern.app_name != "admin":  # its actions have a test of their own
+                yield from changing_routes(pattern.url_patterns)
+        elif str(pattern.pattern) not in READ_ONLY_ROUTES:
+            view = getattr(pattern.callback, "view_class", None)
+            if view is None or any(hasattr(view, method) for method in ("post", "put", "patch", "delete")):
+                yield re.sub("<.*>", "ID", str(pattern.pattern))
+
+
+def all_commands():
+    for name in (name for name, app in get_commands().items() if app == "toolcrib"):
+        parser = load_command_class("toolcrib", name).create_parser("toolcrib", name)
+        choices = [one for action in parser._actions if isinstance(action, _SubParsersAction) for one in action.choices]
+        yield from [f"{name} {choice}" for choice in choices] or [name]
+
+
+def test_every_changing_route_leaves_an_event(world, hosted):
+    world.read_tool()
+    world.write_tool(approval={"by": "subject"})
+    hosted.agent()
+    tried = {"mcp"}
+
+    def post(route, kind, body, target=""):
+        tried.add(route)
+        with leaves(kind, "rest"):
+            reply = world.api.post("/" + route.replace("ID", target), json=body)
+            assert reply.is_success, reply.text
+        return reply.json()
+
+    asked = {"tool": "issue_refund", "arguments": {"order_id": "O-314", "amount": 30}, "subject": CUSTOMER}
+    call = post("api/v1/calls", "call.decided", asked)
+    post("api/v1/calls/ID/confirm", "call.approved", {"approve": True, "subject": CUSTOMER["id"]}, call["id"])
+    use = {"type": "tool_use", "id": "toolu_1", "name": "get_order_status", "input": {"order_id": "O-314"}}
+    response = {"id": "msg_1", "type": "message", "role": "assistant", "content": [use], "stop_reason": "tool_use"}
+    post("api/v1/turns", "call.decided", {"dialect": "anthropic", "response": response})
+    run = post("api/v1/runs", "run.started", {"agent": "support", "input": "Where is my order O-314?"})
+    with leaves("run.replied", "run"):
+        hosted.advance(run)
+    post("api/v1/runs/ID/messages", "run.continued", {"input": "And now?"}, run["id"])
+    post("api/v1/runs/ID/cancel", "run.finished", {}, run["id"])
+    with leaves("call.decided", "mcp"):
+        Door(world.api, MODERN).read()
+    assert tried == set(changing_routes(get_resolver().url_patterns))
+
+
+def test_every_changing_command_leaves_an_event(cast, command, backend, tmp_path, monkeypatch):
+    for name, value in {"SHOP_URL": backend.url, "SHOP_TOKEN": "shop-token", "MODEL_KEY": "model-key"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("sys.stdin", io.StringIO("a long enough password\n"))
+    tried = set()
+
+    def run(kind, name, *arguments):
+        tried.add(name)
+        with leaves(kind, "command"):
+            return command(*name.split(), *arguments)
+
+    admin, reviewer = ("--as", "admin"), ("--as", "reviewer")
+    run("account.created", "user add", "second", "--role", "owner")
+    run("account.password_set", "user password", "second")
+    run("version.submitted", "apply", saved(tmp_path, shop()), *admin)
+    run("version.published", "approve", "--all", *reviewer)
+    run("version.submitted", "apply", saved(tmp_path, shop("maximum: 500", "maximum: 50")), *admin)
+    run("version.published", "approve", "--all", "--breaking", *reviewer)
+    run("grant.moved", "grant move", "support-bot", "issue_refund", *admin)
+    run("version.deprecated", "deprecate", "issue_refund@1", "--sunset", "2999-01-01", *admin)
+    operation = {"operationId": "list_offers", "description": "Lists the offers.", "responses": {"200": {}}}
+    document = {"openapi": "3.1.0", "info": {"title": "Shop", "version": "1"}, "paths": {"/offers": {"get": operation}}}
+    api = saved(tmp_path, json.dumps(document), "api.json")
+    run("version.submitted", "import", api, "--backend", "shop", "--team", "support", *admin)
+    key = run("key.created", "key create", "support-bot", *admin).strip()
+    targets = {"key": key, "tool": "issue_refund", "credential": "shop", "model": "claude", "subject": "customer-1"}
+    for kind, name in {**targets, "service": "support-bot"}.items():
+        run(f"{kind}.revoked", "revoke", kind, name, *admin)
+    run("hold.placed", "audit hold", "--all", "--reason", "matter 9", *admin)
+    run("hold.released", "audit release", Hold.objects.get().pk, *admin)
+    run("subject.erased", "audit erase", "--subject", "customer-1", *admin)
+    run("audit.exported", "audit export", *admin)
+    run("secrets.rekeyed", "rekey")
+    run("audit.verified", "audit verify")
+    assert tried == set(all_commands()) - READ_ONLY_COMMANDS - OTHER_COMMANDS

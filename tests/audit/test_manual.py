@@ -1,0 +1,19 @@
+import re
+import shlex
+from pathlib import Path
+
+from tests.support.environment import ROOT
+
+
+def test_the_manuals_commands_run_in_order(trail, tmp_path, monkeypatch):
+    trail.fill(1)
+    monkeypatch.chdir(tmp_path)
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs/audit.md").read_text(), re.S):
+        for line in block.splitlines():
+            command, *target = re.split(" >>? ", line)
+            printed = trail.command(*shlex.split(command)[1:])
+            for name in target:
+                Path(name).write_text(printed)
+    assert "3 payloads" in trail.verify("person.jsonl")
+    assert "nothing was left out" in trail.verify("refunds.jsonl")
+    assert "erasure or retention: 3" in trail.verify()
