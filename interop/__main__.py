@@ -1,0 +1,34 @@
+"""Check Toolcrib against other projects' clients, servers and test suites. docs/mcp.md says what is checked."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from interop import checks, conformance, install
+
+PARTS = {
+    "conformance": conformance.check,
+    "clients": checks.clients,
+    "servers": checks.servers,
+    "schemathesis": checks.schemathesis,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m interop", description=__doc__)
+    parser.add_argument("--only", action="append", choices=PARTS, help="run this part; may be repeated")
+    parts, failed, passed = parser.parse_args().only or list(PARTS), 0, 0
+    with tempfile.TemporaryDirectory(prefix="toolcrib-interop-") as name:
+        folder = Path(name).resolve()
+        with install.running(folder, checks.commands(folder, third_party="servers" in parts)) as toolcrib:
+            toolcrib.front("fixtures", "stdio:fixtures")
+            for part in parts:
+                for check, failure in PARTS[part](toolcrib):
+                    print(f"ok    {check}" if failure is None else f"FAIL  {check}\n{failure}", flush=True)
+                    passed, failed = passed + (failure is None), failed + (failure is not None)
+    print(f"{passed} ok, {failed} failed.")
+    sys.exit(1 if failed else 0)
+
+
+main()
