@@ -22,7 +22,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="toolcrib-interop-") as name:
         folder = Path(name).resolve()
         with install.running(folder, checks.commands(folder, third_party="servers" in parts)) as toolcrib:
-            toolcrib.front("fixtures", "stdio:fixtures")
             for part in parts:
                 for check, failure in PARTS[part](toolcrib):
                     print(f"ok    {check}" if failure is None else f"FAIL  {check}\n{failure}", flush=True)

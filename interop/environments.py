@@ -1,4 +1,4 @@
-"""Other projects' programs, each set apart under .interop/ because their dependencies clash with ours and each other's."""
+"""Other projects' programs, set apart under .interop/ because their dependencies clash."""
 
 import os
 import shutil

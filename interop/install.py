@@ -55,6 +55,7 @@ def running(folder: Path, commands: dict[str, list[str]]) -> Iterator[Install]:
     install = Install(folder, port)
     for role in ("admin", "reviewer", "approver"):
         install.run("user", "add", role, "--role", role)
+    install.front("fixtures", "stdio:fixtures")
     scopes = [part for scope in ("call", "run", "confirm", "audit") for part in ("--scope", scope)]
     install.key = install.run("key", "create", SERVICE, *scopes, "--as", "admin").strip()
     with Processes() as processes:

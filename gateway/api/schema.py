@@ -9,6 +9,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from common import jsontext
 from gateway.api.calls import CallRequest, Confirmation
 from gateway.api.reading import MAX_WAIT_S
 from gateway.outcomes import Outcome, Reason, Status
@@ -28,6 +29,7 @@ class Answer:
     description: str
     shape: type[Shape] | None = None
     headers: Sequence[str] = ()
+    example: Any = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ TRACEPARENT = parameter("traceparent", "W3C Trace Context. Recorded, and passed 
 WAIT = parameter(
     "wait", f"Seconds to wait for it to finish. More than {MAX_WAIT_S} counts as that.", type="number", minimum=0
 )
+EXAMPLE_ID = UUID("01a2aec3-886d-7d3f-964e-d42f93198093")
 NO_CALL = "This service has no such call."
 
 ENDINGS: dict[Status, tuple[Reason | None, ...]] = {
@@ -153,14 +156,22 @@ ENDINGS[Status.DENIED] = tuple(reason for reason in Reason if not any(reason in 
 
 def _call_answers() -> dict[int, Answer]:
     """Derived from the outcomes themselves, so that the two cannot part."""
-    found = defaultdict(list)
+    alike = defaultdict(list)
     for status, reasons in ENDINGS.items():
         for reason in reasons:
-            code = Outcome(UUID(int=0), "", None, status, reason).http_status
-            found[code].append(f"`{status}`: `{reason}`" if reason else f"`{status}`")
+            message, result = ("…", None) if reason else (None, {"status": "shipped"})
+            outcome = Outcome(EXAMPLE_ID, "get_order_status", 1, status, reason, message, result)
+            alike[outcome.http_status].append(outcome)
     extra = {202: ["Location"], 429: ["Retry-After"], 503: ["Retry-After"]}
-    usual = ["Idempotent-Replayed", "Deprecation", "Sunset"]
-    return {code: Answer(f"{'; '.join(names)}.", Call, [*extra.get(code, []), *usual]) for code, names in found.items()}
+    return {
+        code: Answer(
+            "; ".join(f"`{one.status}`" + (f" (`{one.reason}`)" if one.reason else "") for one in outcomes) + ".",
+            Call,
+            [*extra.get(code, []), *(["Idempotent-Replayed", "Deprecation", "Sunset"] if code < 300 else [])],
+            jsontext.loads(jsontext.dumps(outcomes[0].public())),
+        )
+        for code, outcomes in alike.items()
+    }
 
 
 ROUTES = {

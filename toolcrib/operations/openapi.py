@@ -7,6 +7,7 @@ from django.conf import settings
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.openapi import AutoSchema
 from drf_spectacular.plumbing import ComponentRegistry, ResolvedComponent
+from drf_spectacular.settings import patched_settings
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -38,7 +39,8 @@ class Generator(SchemaGenerator):
         return view
 
     def get_schema(self, request: Any = None, public: bool = False) -> dict[str, Any]:
-        found = super().get_schema(request, public)
+        with patched_settings({"POSTPROCESSING_HOOKS": []}):  # the default one invents a name for each enum
+            found = super().get_schema(request, public)
         found["info"]["description"] = INTRODUCTION
         found["components"]["securitySchemes"] = {"key": KEY}
         found["tags"] = [{"name": tag} for tag in dict.fromkeys(route.tag for route in ROUTES.values())]
@@ -82,6 +84,7 @@ class Described(AutoSchema):
         content, names = {}, answer.headers if answer else ()
         if answer and answer.shape:
             content["application/json"] = {"schema": self._reference(answer.shape)}
+            content["application/json"] |= {"example": answer.example} if answer.example else {}
         if problem:
             content["application/problem+json"] = {"schema": self._reference(schema.Problem)}
         headers = {name: {"description": schema.HEADERS[name], "schema": {"type": "string"}} for name in names}
