@@ -46,6 +46,7 @@ def running(folder: Path, commands: dict[str, list[str]]) -> Iterator[Install]:
     for name in [name for name in os.environ if name.startswith(NOT_INHERITED)]:
         del os.environ[name]
     os.environ.update(
+        PYTHONPATH=str(Path(__file__).parent.parent),
         TOOLCRIB_HOME=str(folder / "home"),
         TOOLCRIB_ALLOWED_NETWORKS="127.0.0.0/8",
         TOOLCRIB_MCP_COMMANDS=json.dumps(commands),

@@ -3,9 +3,11 @@ import pytest
 from django.test import Client
 from drf_spectacular.validation import validate_schema
 
+from agents.scripted import ScriptedModel, Use
 from gateway import keys
 from tests.support.world import CUSTOMER, api_client
 from toolcrib.audit_urls import PARAMETERS
+from toolcrib.manifest import apply
 from toolcrib.operations import openapi
 
 
@@ -65,6 +67,24 @@ def test_the_gateways_replies_fit_the_document(world, checked):
     checked("GET /api/v1/audit/events", 409, params={"cursor": "99999"})
     world.backend.reply = (500, b"")
     checked("POST /api/v1/calls", 502)
+
+
+def test_a_runs_replies_fit_the_document(world, checked, worker):
+    checked("POST /api/v1/runs", 404)
+    world.read_tool()
+
+    def script(conversation):
+        return "It is O-999." if conversation.results else Use("get_order_status", {"order_id": "O-314"})
+
+    with ScriptedModel(script) as model:
+        connection = {"name": "scripted", "api": "anthropic", "model": "scripted", "base_url": model.url}
+        agent = {"name": "support", "model": "scripted", "system": "Answer.", "tools": ["get_order_status"]}
+        apply(world.cast.admin, {"models": [connection], "agents": [agent | {"services": ["support-bot"]}]})
+        run = checked("POST /api/v1/runs", 202)["id"]
+        finished = checked("GET /api/v1/runs/{id}", 200, run, params={"wait": 60})
+        assert finished["calls"] and finished["flags"]
+        checked("POST /api/v1/runs/{id}/messages", 202, run)
+        checked("POST /api/v1/runs/{id}/cancel", 200, run)
 
 
 def test_the_reference_page_works_offline(server, page_as):

@@ -88,7 +88,7 @@ class Described(AutoSchema):
         if problem:
             content["application/problem+json"] = {"schema": self._reference(schema.Problem)}
         headers = {name: {"description": schema.HEADERS[name], "schema": {"type": "string"}} for name in names}
-        description = " Or a problem: ".join(filter(None, [answer and answer.description, problem]))
+        description = " Or a problem: ".join(filter(None, [answer.description if answer else None, problem]))
         return {"description": description} | {k: v for k, v in {"content": content, "headers": headers}.items() if v}
 
     def _reference(self, model: type[BaseModel]) -> dict[str, str]:
