@@ -8,6 +8,7 @@ from celery import Celery, signals
 from toolcrib.bootstrap import bootstrap
 
 bootstrap()
+logging.captureWarnings(True)
 app = Celery("toolcrib")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
@@ -16,7 +17,6 @@ app.autodiscover_tasks()
 @signals.setup_logging.connect
 def keep_djangos_logging(**_: Any) -> None:
     """Celery leaves logging alone once this signal has a receiver."""
-    logging.captureWarnings(True)
 
 
 @signals.beat_init.connect

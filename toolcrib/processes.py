@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
@@ -22,8 +23,13 @@ def become(module: str, *arguments: str) -> None:
     """Replace this process, so that signals reach the server and a web master does not carry Django in memory."""
     connection.close()
     sys.stdout.flush()
-    # -P keeps the working folder off the import path, where it could shadow one of the apps.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", module, *arguments])
+    os.execv(sys.executable, python(module, *arguments))
+
+
+def python(module: str, *arguments: str) -> list[str]:
+    """The working folder is on the import path only if it is the checkout: any other could shadow one of the apps."""
+    in_checkout = Path.cwd() == Path(__file__).resolve().parents[1]
+    return [sys.executable, *([] if in_checkout else ["-P"]), "-m", module, *arguments]
 
 
 def web(host: str, port: int, workers: int) -> None:
@@ -60,7 +66,7 @@ class Supervisor:
             ["worker"],
             ["beat"],
         ]
-        self._children = {part[0]: subprocess.Popen([sys.executable, "-P", "-m", "toolcrib", *part]) for part in parts}
+        self._children = {part[0]: subprocess.Popen(python("toolcrib", *part)) for part in parts}
 
     def wait_until_serving(self) -> None:
         while True:

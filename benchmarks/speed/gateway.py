@@ -1,6 +1,7 @@
 """Toolcrib under load: two web processes, a worker and beat, with every guard and the whole log on."""
 
 import statistics
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,6 +77,7 @@ class Gateway:
         """Exits unless every reply is right, and the log holds exactly the calls that the backend served."""
         served, newest = self._served(), Event.objects.order_by("id").values_list("id", flat=True).last()
         figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED)
+        time.sleep(1)  # wrk leaves its last requests in flight
         eventually(lambda: not Call.objects.filter(status="running").exists())
         served = self._served() - served
         logged = [Event.objects.filter(id__gt=newest, kind=kind).count() for kind in ("call.decided", "call.finished")]

@@ -9,7 +9,7 @@ from django.db import connection
 from django.utils import timezone
 
 from audit.changes import change
-from benchmarks import audit_scale, install
+from benchmarks import audit_fill, install
 from benchmarks.speed.gateway import RULE, TOOL, Gateway, Requests, call
 from benchmarks.speed.load import Figures
 from gateway.models import Grant, Service
@@ -59,7 +59,7 @@ def _grow() -> Requests:
             )
             keys = [install.new_key(service.name) for _ in range(KEYS_EACH)]
             requests += [(keys[number % KEYS_EACH], call(name)) for number, name in enumerate(names)]
-    audit_scale.fill(EVENTS)
+    audit_fill.fill(EVENTS)
     with connection.cursor() as cursor:  # so that the filling's own clean-up is not what gets measured
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("CHECKPOINT")

@@ -49,7 +49,7 @@ def set_up(shop: Shop, model: dict[str, Any]) -> Stage:
     _lift_revocations()
 
     os.environ.update(SHOP_URL=shop.url, SHOP_TOKEN=shop.token)
-    sample = documents.read(Path(__file__).with_name("manifest.yaml").read_bytes(), "manifest.yaml").value
+    sample = documents.read_file(Path(__file__).with_name("manifest.yaml"))[0].value
     manifest.apply(actor(Role.ADMIN), {"backends": sample["backends"]})
     if (backend := Backend.objects.get(name="shop")).proposed_url:  # the shop has a new port each time
         backends.approve_url(actor(Role.REVIEWER), backend)
