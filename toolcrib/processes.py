@@ -66,7 +66,11 @@ class Supervisor:
             ["worker"],
             ["beat"],
         ]
-        self._children = {part[0]: subprocess.Popen(python("toolcrib", *part)) for part in parts}
+        self._children = {
+            # They log to standard error; all that comes on standard output is Celery's note that it is stopping.
+            part[0]: subprocess.Popen(python("toolcrib", *part), stdout=subprocess.DEVNULL)
+            for part in parts
+        }
 
     def wait_until_serving(self) -> None:
         while True:

@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import socket
 from argparse import ArgumentParser
@@ -33,6 +34,7 @@ class Command(ToolcribCommand):
         with ExitStack() as running:
             shop, connection = running.enter_context(Shop()), model.connection(running)
             prepared = stage.set_up(shop, connection)
+            os.environ.setdefault("TOOLCRIB_LOG_LEVEL", "error")
             supervisor = processes.Supervisor(HOST, port, workers=2)
             running.callback(supervisor.stop)
             scripted = connection["name"] == "scripted"
