@@ -5,7 +5,6 @@ from django.db.models import Q
 from django.utils import timezone
 from simple_history.models import HistoricalRecords
 
-from common import triggers
 from common.fields import EncryptedJSON, JSONText
 from common.models import Named, Revocable
 from gateway.outcomes import UNSETTLED, Reason, Status
@@ -233,19 +232,7 @@ class TallyMark(models.Model):
     before = models.UUIDField()  # an event id
 
 
-triggers.declare(
-    triggers.Trigger(
-        "gateway_key_stays_revoked",
-        "gateway_key",
-        "BEFORE UPDATE",
-        when="OLD.revoked_at IS NOT NULL AND NEW.revoked_at IS NULL",
-        refuse="a revoked key is gone for good",
-    ),
-    triggers.Trigger(
-        "gateway_call_runs_once",
-        "gateway_call",
-        "BEFORE UPDATE",
-        when="NEW.status <> OLD.status AND OLD.status <> 'pending' AND NEW.status IN ('pending', 'running')",
-        refuse="a call that has started never starts again",
-    ),
-)
+class Touch(models.Model):
+    """Something that a snapshot may hold has changed. Triggers write these, so that no code can forget to."""
+
+    topic = models.CharField(max_length=80)

@@ -1,7 +1,7 @@
 """This process's view of keys, grants and versions at one revision.
 
-Entries load on first use, so a change costs a few small queries however large the registry is. An entry may be newer
-than its snapshot, but then the revision has moved, and nothing can be committed against the snapshot.
+Entries load on first use, and the next snapshot keeps those that no change has touched. An entry may be newer than its
+snapshot, but then the revision has moved, and nothing can be committed against the snapshot.
 """
 
 import threading
@@ -14,14 +14,15 @@ from django.db.models import Prefetch
 
 from audit import people
 from common import revision
-from common.models import NAME
+from common.models import NAME, Revision
 from gateway import grants
-from gateway.models import Grant, Key, Service, SubjectBlock
+from gateway.models import Grant, Key, Service, SubjectBlock, Touch
 from gateway.offers import Offer, offer_of
 from gateway.proposals import Caller
 from registry.models import Version
 
 MAX_ENTRIES = 100_000
+MAX_TOUCHES = 2000
 Entry = TypeVar("Entry")
 
 
@@ -41,9 +42,16 @@ class PersonEntry:
 
 
 class Snapshot:
-    def __init__(self, number: int, writes_paused: bool) -> None:
-        self.revision, self.writes_paused = number, writes_paused
+    def __init__(self, state: Revision, previous: "Snapshot | None") -> None:
+        self.revision, self.writes_paused = state.number, state.writes_paused
         self._entries: dict[tuple[str, ...], Any] = {}
+        # Changes run one at a time, so the ids of their touches are in commit order.
+        touches = Touch.objects.order_by("-id").values_list("id", "topic")
+        known = previous._last_touch if previous else None
+        recent = list(touches.filter(id__gte=known[0])[:MAX_TOUCHES] if known else touches[:1])
+        self._last_touch: tuple[int, str] | None = recent[0] if recent else touches.first()
+        if previous and recent[-1:] == [known]:  # or else some were missed, and nothing can be kept
+            self._entries = _untouched(previous._entries.copy(), {topic for _, topic in recent[:-1]})
 
     def key(self, prefix: str) -> KeyEntry | None:
         return self._entry(_load_key, prefix)
@@ -93,10 +101,33 @@ def cached() -> Snapshot:
 def fresh() -> Snapshot:
     global _latest
     state = revision.current()
+    if (latest := _latest) and latest.revision == state.number:
+        return latest
     with _replacing:
+        state = revision.current()  # another thread may have moved further meanwhile
         if _latest is None or _latest.revision != state.number:
-            _latest = Snapshot(state.number, state.writes_paused)
+            _latest = Snapshot(state, _latest)
         return _latest
+
+
+def _untouched(entries: dict[tuple[str, ...], Any], topics: set[str]) -> dict[tuple[str, ...], Any]:
+    lists_stand = not any(topic.startswith(("tool ", "backend ")) for topic in topics)
+
+    def stands(loader: str, name: str, entry: Any) -> bool:
+        match loader:
+            case "_load_offer":
+                return f"tool {entry.tool}" not in topics and f"backend {entry.target.name}" not in topics
+            case "_load_offers":
+                return lists_stand
+            case "_load_key":
+                return f"key {name}" not in topics
+            case "_service_stands":
+                return entry and f"service {name}" not in topics
+            case "_load_person":
+                return "people" not in topics
+        return False
+
+    return {slot: entry for slot, entry in entries.items() if stands(slot[0], slot[1], entry)}
 
 
 def _load_key(prefix: str) -> KeyEntry | None:
@@ -120,7 +151,9 @@ def _load_offer(service: str, tool: str) -> Offer | None:
 
 
 def _load_offers(service: str, **only: str) -> list[Offer]:
-    published = Version.objects.exclude(published_at=None).prefetch_related("backend__credentials")
+    published = (
+        Version.objects.exclude(published_at=None).select_related("backend").prefetch_related("backend__credentials")
+    )
     found = (
         Grant.objects.filter(service__name=service, **only)
         .select_related("tool")

@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from common import jobs
 from common.jobs import job
-from gateway import approvals, settlement, statistics
-from gateway.models import Call, Charge, RateHit
+from gateway import approvals, settlement, snapshot, statistics
+from gateway.models import Call, Charge, RateHit, Touch
 from gateway.outcomes import Status
 from gateway.terms import SECONDS
 
@@ -46,5 +46,7 @@ def sweep() -> None:
 @job("gateway.tidy", every=15)
 def tidy() -> None:
     statistics.roll_up()
+    for oldest in Touch.objects.order_by("-id")[snapshot.MAX_TOUCHES : snapshot.MAX_TOUCHES + 1]:
+        Touch.objects.filter(id__lte=oldest.id).delete()
     RateHit.objects.filter(expires_at__lt=timezone.now()).delete()
     Charge.objects.filter(at__lt=timezone.now() - timedelta(seconds=max(SECONDS.values()))).delete()

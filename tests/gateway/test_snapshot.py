@@ -1,0 +1,46 @@
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from gateway import access, grants, snapshot, triggers
+from gateway.models import Grant
+from registry import backends
+from tests.support.world import ORDER_STATUS
+
+
+def test_a_change_reloads_only_what_it_touched(world):
+    world.read_tool(), world.write_tool()
+    read, write = (snapshot.fresh().offer("support-bot", name) for name in ("get_order_status", "issue_refund"))
+    world.write_tool(timeout_s=9)
+    assert snapshot.fresh().offer("support-bot", "get_order_status") is read
+    assert snapshot.fresh().offer("support-bot", "issue_refund").version == write.version + 1
+
+
+def test_every_table_that_a_snapshot_reads_tells_it_of_changes(world):
+    backends.set_credential(world.cast.admin, world.shop, "Bearer secret")
+    world.read_tool()
+    view = snapshot.fresh()
+    with CaptureQueriesContext(connection) as queries:
+        view.key(world.key.prefix), view.offers("support-bot"), view.person("customer-1")
+    assert set(re.findall(r'(?:FROM|JOIN) "(\w+)"', " ".join(query["sql"] for query in queries))) == set(
+        triggers.TOUCHES
+    )
+
+
+@pytest.mark.parametrize("remembered", [2000, 1])
+def test_changes_reach_a_warm_snapshot_even_when_too_many_to_follow(world, monkeypatch, remembered):
+    monkeypatch.setattr(snapshot, "MAX_TOUCHES", remembered)
+    world.read_tool()
+    world.read(), world.api.get("/api/v1/tools")
+
+    backends.set_credential(world.cast.admin, world.shop, "Bearer rotated")
+    access.save_service(world.cast.admin, "support-bot", description="Changed")
+    world.read()
+    assert world.backend.requests[-1].headers["Authorization"] == "Bearer rotated"
+
+    grants.remove_grant(world.cast.owner, Grant.objects.get())
+    world.publish("another", ORDER_STATUS)
+    assert world.read().status_code == 404
+    assert [tool["name"] for tool in world.api.get("/api/v1/tools").json()["tools"]] == ["another"]
