@@ -1,5 +1,6 @@
 """A row's past, field by field. It can only be read: nothing here reverts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
@@ -7,13 +8,15 @@ from typing import Any
 
 from django.utils.text import capfirst
 
+from common import jsontext
+
 
 @dataclass(frozen=True)
 class Entry:
     at: datetime
     who: str
     what: str
-    changes: list[tuple[str, Any, Any]]  # field, old, new
+    changes: list[tuple[str, str | None, str | None]]  # field, old, new
 
 
 def entries(target: Any) -> list[Entry]:
@@ -29,12 +32,23 @@ def entries(target: Any) -> list[Entry]:
     return found
 
 
-def _values(record: Any) -> dict[str, Any]:
-    values = {}
+def _values(record: Any) -> dict[str, str]:
+    values: dict[str, Any] = {}
     for field in record.tracked_fields:
         value = getattr(record, field.attname)
         if isinstance(value, dict):
-            values.update({key: part for key, part in value.items() if key != "format"})
+            values.update(_members({key: part for key, part in value.items() if key != "format"}))
         elif not field.primary_key:
             values[capfirst(field.verbose_name) + " (id)" * field.is_relation] = value
-    return {name: value for name, value in values.items() if value not in (None, "", [], {})}
+    return {name: _text(value) for name, value in values.items() if value not in (None, "", [])}
+
+
+def _members(value: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, part in value.items():
+        yield from _members(part, f"{prefix}{key}.") if isinstance(part, dict) and part else [(prefix + key, part)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S} UTC"
+    return ", ".join(map(jsontext.text, value)) if isinstance(value, list) else str(value)

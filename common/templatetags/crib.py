@@ -10,6 +10,7 @@ from typing import Any
 from django import template
 from django.contrib.admin.templatetags.admin_list import result_headers
 from django.contrib.admin.templatetags.admin_list import results as result_rows
+from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.template.loader import render_to_string
 from django.urls import resolve, reverse
 from django.utils.safestring import SafeString
@@ -90,7 +91,11 @@ def icon(name: str) -> SafeString:
 @register.filter
 def when(moment: datetime | None) -> SafeString:
     """How long ago, or how far ahead, with the exact time on hover."""
-    return _part("when", moment=moment)
+    if moment is None:
+        return SafeString("—")
+    return _part(
+        "when", moment=moment, words=re.sub(r", \d+\s\w+", "", str(naturaltime(moment)))
+    )  # the larger unit alone
 
 
 @register.simple_tag
@@ -130,7 +135,9 @@ def _destination(name: str, *arguments: str) -> tuple[str, tuple[Role, ...]]:
 
 
 def _part(name: str, /, **context: Any) -> SafeString:
-    return SafeString(render_to_string(f"parts/{name}.html", context).strip())
+    return SafeString(
+        render_to_string(f"parts/{name}.html", context).removesuffix("\n")
+    )  # spaces may be the text's own
 
 
 def _words(value: Any) -> str:

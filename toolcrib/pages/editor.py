@@ -62,7 +62,7 @@ class DefinitionForm(SpecForm):
     approval_summary = forms.CharField(
         required=False,
         label="Sentence for the approver",
-        widget=forms.TextInput({"placeholder": "Refund {amount} on order {order_id}"}),
+        widget=forms.TextInput({"placeholder": "e.g. Refund {amount} on order {order_id}"}),
     )
     kept = Names(required=False, label="Result fields to keep", help_text="With commas. If empty, all are kept.")
     trusted = forms.BooleanField(required=False, label="Nobody outside the organisation can put text into the result")

@@ -24,7 +24,9 @@ class Prose(forms.CharField):
 
 class Rule(forms.CharField):
     def __init__(self, example: str, **options: Any) -> None:
-        widget = forms.Textarea({"rows": 1, "class": "tc-mono", "placeholder": example, "spellcheck": "false"})
+        widget = forms.Textarea(
+            {"rows": 1, "class": "tc-mono", "placeholder": f"e.g. {example}", "spellcheck": "false"}
+        )
         super().__init__(widget=widget, required=False, **options)
 
 
@@ -32,7 +34,8 @@ class Document(forms.CharField):
     """Takes JSON or YAML, and shows a stored value as one of them."""
 
     def __init__(self, rows: int, example: str = "", *, as_yaml: bool = False, **options: Any) -> None:
-        attributes = {"rows": rows, "class": "tc-mono", "spellcheck": "false", "placeholder": example, "data-code": ""}
+        attributes = {"rows": rows, "class": "tc-mono", "spellcheck": "false", "data-code": ""}
+        attributes["placeholder"] = example and f"e.g. {example}"
         super().__init__(widget=forms.Textarea(attributes), strip=False, **options)
         self.write = documents.write if as_yaml else pretty
 

@@ -38,7 +38,7 @@ def standing_of(grant: Grant) -> Standing:
 
 
 def _rate(label: str) -> forms.CharField:
-    return forms.CharField(label=label, required=False, widget=forms.TextInput({"placeholder": "600/minute"}))
+    return forms.CharField(label=label, required=False, widget=forms.TextInput({"placeholder": "e.g. 600/minute"}))
 
 
 class TermsForm(SpecForm):
@@ -126,7 +126,7 @@ class EditGrant(GrantAction):
 
 
 class MoveGrant(GrantAction):
-    name, label, icon, in_rows, in_bulk = "move", "Move up", "upgrade", True, True
+    name, label, icon, in_rows, in_bulk = "move", "Upgrade", "upgrade", True, True
 
     def applies(self) -> bool:
         return standing_of(self.target).newer is not None

@@ -61,7 +61,7 @@ class Publish(Decision):
             f"A {definition.effect} on {definition.backend}; approval: {definition.approval_rule}.",
             *[f"Breaking: {text}." for text in verdict.breaks],
             *[f"Caution: {text}." for text in verdict.cautions],
-            *[f"Lint: {finding}" for finding in versions.lint_here(definition).findings],
+            *dict.fromkeys(f"Lint: {finding.message}" for finding in versions.lint_here(definition).findings),
         ]
 
     def run(self, data: dict[str, Any]) -> str:

@@ -1,0 +1,106 @@
+from datetime import timedelta
+
+import httpx2
+import pytest
+from django.contrib.auth.models import User
+from django.db.models import F
+from django.test import Client, RequestFactory
+
+from audit.models import Event
+from common.roles import SHELL
+from toolcrib import accounts
+from toolcrib.models import LoginAttempt
+from toolcrib.pages import throttle
+
+PASSWORD = "a long old password"
+
+
+@pytest.fixture(autouse=True)
+def account(cast, configure):
+    configure(PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"])  # the real one is slow by design
+    accounts.set_password(SHELL, User.objects.get(username="owner"), PASSWORD)
+
+
+def log_in(password=PASSWORD, username="owner", client=None, **request):
+    return (client or Client()).post("/admin/login/", {"username": username, "password": password}, **request)
+
+
+def test_logging_in_changing_the_password_and_logging_out_are_recorded():
+    client, elsewhere, new = Client(), Client(), {"password": "a long new password", "again": "a long new password"}
+    assert log_in(client=client).status_code == log_in(client=elsewhere).status_code == 302
+
+    assert client.post("/admin/password/", {"current": "wrong", **new}).status_code == 400
+    assert client.post("/admin/password/", {"current": PASSWORD, **new}).status_code == 302
+    assert client.get("/admin/logout/", follow=True).request["PATH_INFO"] == "/admin/"
+    assert elsewhere.get("/admin/").status_code == 302
+    client.post("/admin/logout/")
+
+    assert client.get("/admin/").status_code == 302
+    assert list(Event.objects.filter(actor="owner").order_by("id").values_list("kind", flat=True)) == [
+        *["account.logged_in"] * 2,
+        "authentication.failed",
+        "account.password_set",
+        "account.logged_out",
+    ]
+
+
+def test_five_wrong_passwords_shut_out_that_address_for_a_while():
+    assert [log_in("wrong").status_code for _ in range(6)] == [200] * 5 + [429]
+
+    assert log_in().status_code == 429
+    assert log_in(HTTP_X_FORWARDED_FOR="192.0.2.9").status_code == 429
+    assert log_in(REMOTE_ADDR="127.0.0.2").status_code == 302
+    LoginAttempt.objects.update(at=F("at") - throttle.WINDOW - timedelta(seconds=1))
+    assert log_in().status_code == 302
+
+
+def test_one_address_cannot_try_a_password_on_many_accounts():
+    for number in range(throttle.PER_ADDRESS):
+        assert log_in(username=f"guess-{number}").status_code == 200
+
+    assert log_in().status_code == 429
+    assert not Event.objects.filter(actor__startswith="guess").exists()
+
+
+def test_other_processes_know_of_the_failures(server):
+    for _ in range(5):
+        log_in("wrong")
+
+    with httpx2.Client(base_url=server, trust_env=False, timeout=60) as client:
+        client.get("/admin/login/")
+        form = {"username": "owner", "password": PASSWORD, "csrfmiddlewaretoken": client.cookies["csrftoken"]}
+        assert client.post("/admin/login/", data=form).status_code == 429
+
+
+@pytest.mark.parametrize(
+    ("proxies", "forwarded", "address"),
+    [
+        (0, "192.0.2.1", "127.0.0.1"),
+        (1, "192.0.2.1, 192.0.2.2", "192.0.2.2"),
+        (2, "192.0.2.1, 192.0.2.2, 192.0.2.3", "192.0.2.2"),
+        (1, "", "127.0.0.1"),
+        (1, "2001:db8::1:2", "2001:db8::/64"),
+    ],
+)
+def test_only_trusted_proxies_say_where_a_client_is(configure, proxies, forwarded, address):
+    configure(TOOLCRIB_PROXIES=proxies)
+
+    assert throttle.client_address(RequestFactory().get("/", HTTP_X_FORWARDED_FOR=forwarded)) == address
+
+
+def test_a_deactivated_account_is_out_at_once_and_an_admin_cannot_lock_themself_out(cast):
+    owner, admin = cast.client(cast.owner), cast.client(cast.admin)
+    pks = dict(User.objects.values_list("username", "pk"))
+
+    admin.post(f"/admin/auth/user/{pks['owner']}/edit/", {"roles": "owner"})
+    own = admin.post(f"/admin/auth/user/{pks['admin']}/edit/", {"roles": "owner", "active": "on"})
+
+    assert owner.get("/admin/").status_code == 302
+    assert "lock yourself out" in own.text
+
+
+def test_pages_forbid_inline_scripts_and_return_only_to_this_site(cast):
+    client = cast.client(cast.admin)
+
+    assert "script-src 'self' 'unsafe-eval';" in client.get("/admin/")["Content-Security-Policy"]
+    assert client.post("/admin/incident/pause/?next=//elsewhere.test/")["Location"] == "/admin/"
