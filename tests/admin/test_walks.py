@@ -95,7 +95,9 @@ def test_an_auditor_logs_in_by_keyboard_finds_a_refusal_and_reveals_it(world, ca
     page = page_as(None)
     page.goto("/admin/audit/events/?status=denied")
     page.get_by_label("Username").focus()
-    page.keyboard.type("auditor\ta long new password\n")
+    page.keyboard.type("auditor")
+    page.keyboard.press("Tab")
+    page.keyboard.type("a long new password\n")
 
     page.locator(f"main a[href*='{refused}']").first.click()
 

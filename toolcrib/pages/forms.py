@@ -43,13 +43,16 @@ class Document(forms.CharField):
         return value if value is None or isinstance(value, str) else self.write(value)
 
     def clean(self, value: Any) -> Any:
+        text = super().clean(value).replace("\r\n", "\n")
+        if not text.strip() and not self.required:
+            return None
         try:
-            found = documents.read(super().clean(value).replace("\r\n", "\n"), str(self.label))
+            first, *others = documents.read(text, str(self.label))
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from None
-        if len(found) > 1 or (self.required and not found):
+        if others:
             raise forms.ValidationError("Give one JSON or YAML value.")
-        return found[0].value if found else None
+        return first.value
 
 
 class Names(forms.CharField):
