@@ -21,6 +21,15 @@ def save_model(actor: Actor, spec: ModelSpec) -> ModelConnection:
     """A spec with no `key` leaves the stored key alone."""
     base_url = spec.base_url.read() if isinstance(spec.base_url, FromEnv) else spec.base_url or ""
     with change():
+        connection = store_model(actor, spec, base_url)
+        if spec.key:
+            set_model_key(actor, connection, spec.key.read())
+    return connection
+
+
+def store_model(actor: Actor, spec: ModelSpec, base_url: str) -> ModelConnection:
+    """Reads no variable: a web process does not have those that a manifest was applied with."""
+    with change():
         connection = ModelConnection.objects.filter(name=spec.name).first() or ModelConnection(name=spec.name)
         old = _model_values(connection) if connection.pk else {}
         connection.content, connection.base_url, connection.spec = spec.stored(), base_url, spec
@@ -29,8 +38,6 @@ def save_model(actor: Actor, spec: ModelSpec) -> ModelConnection:
             _check_model(connection)
             save(actor, connection)
             record_change("model.changed" if old else "model.created", actor, spec.name, old, _model_values(connection))
-        if spec.key:
-            set_model_key(actor, connection, spec.key.read())
     return connection
 
 

@@ -38,7 +38,8 @@ def advance(run_id: UUID | str) -> None:
         if not run.active:
             approvals.cancel_for_run(run.id)
         # A decision made while we held the run woke a job that found it claimed.
-        if run.status != RunStatus.WAITING or Call.objects.filter(pk=run.waiting_on, status__in=IN_PROGRESS).exists():
+        awaited = run.waiting_on if run.status == RunStatus.WAITING else None
+        if awaited is None or Call.objects.filter(pk=awaited, status__in=IN_PROGRESS).exists():
             return
 
 

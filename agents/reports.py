@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from agents.models import Run, RunStatus, Step
+from agents.models import Run, Step
 from agents.standing import ERASED
 from agents.transcripts import Kind, Transcript
 from common import db
@@ -25,7 +25,7 @@ def wait_for(service: str, run_id: UUID, seconds: float = 0) -> Run | None:
         first = first or run
         if run is None or first is None or not run.active or time.monotonic() >= deadline:
             return run
-        call = Call.objects.filter(pk=run.waiting_on).first() if run.status == RunStatus.WAITING else None
+        call = Call.objects.filter(pk=run.waiting_on).first() if run.waiting_on else None
         # Staff may take hours, so that is news only once. An end user's answer is for the caller itself to fetch.
         if call and call.awaits_approval and (call.approval_by == "subject" or run.waiting_on != first.waiting_on):
             return run

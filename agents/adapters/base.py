@@ -1,3 +1,4 @@
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from gateway.turns.replies import ToolCall
 from registry.dialects import Dialect
 
 Message = dict[str, Any]
+# The SDKs import their parts lazily and in circles, which can deadlock two threads that do it at once.
+IMPORTING = threading.Lock()
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agents.adapters.base import Adapter, Endpoint, Message, Request, arguments_text, sendable
+from agents.adapters.base import IMPORTING, Adapter, Endpoint, Message, Request, arguments_text, sendable
 from agents.adapters.responses import VENDOR_URL
 from gateway.turns.replies import ToolCall
 from registry.dialects import Dialect
@@ -25,9 +25,10 @@ class Chat(Adapter):
         return [{"role": "assistant", "tool_calls": [_call(call, None)]}]
 
     def send(self, endpoint: Endpoint, request: Request) -> bytes:
-        import openai
+        with IMPORTING:
+            import openai.resources
 
-        from agents.adapters.exchange import exchange
+            from agents.adapters.exchange import exchange
 
         body: dict[str, Any] = {
             "model": request.model,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agents.adapters.base import Adapter, Endpoint, Message, Request, sendable
+from agents.adapters.base import IMPORTING, Adapter, Endpoint, Message, Request, sendable
 from gateway.turns.replies import ToolCall
 from registry.dialects import Dialect
 
@@ -33,9 +33,10 @@ class Messages(Adapter):
         return [{"role": "assistant", "content": [sendable(_use(call))]}]
 
     def send(self, endpoint: Endpoint, request: Request) -> bytes:
-        import anthropic
+        with IMPORTING:
+            import anthropic.resources
 
-        from agents.adapters.exchange import exchange
+            from agents.adapters.exchange import exchange
 
         cached = CACHED if request.cache_key else {}
         body: dict[str, Any] = {

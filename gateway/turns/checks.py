@@ -78,7 +78,7 @@ def check_answer(
     numbers = set(claims.numbers(dateless))
     found = {
         Kind.PERSONAL_DATA: (span.kind for span in personal),
-        Kind.IDENTIFIER: _unknown_identifiers(rest, known),
+        Kind.IDENTIFIER: _unknown_identifiers(rest, f"{known} {claims.take_amounts(dateless)[1]}"),
         Kind.AMOUNT: (written for written, values in amounts.items() if values and values.isdisjoint(numbers)),
         Kind.DATE: _unknown_dates(dates, days),
         Kind.VALUE: _unknown_values(enum_values, text, known),

@@ -77,7 +77,7 @@ def _responses(body: Any) -> Reply:
 
 def _chat(body: Any) -> Reply:
     choice = _objects(body["choices"])[0]
-    message, finish = choice["message"], choice.get("finish_reason")
+    message, finish = choice["message"], choice.get("finish_reason") or ""
     calls = [
         _call(one.get("id"), one["function"]["name"], arguments_from(one["function"].get("arguments")))
         for one in _objects(message.get("tool_calls") or [])

@@ -1,0 +1,89 @@
+"""A run's events as the items of a timeline. Without payloads it shows only what the log holds in clear."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from agents.admin.figures import count, dollars
+from agents.models import Run
+from audit import stories
+from audit.models import Event
+from audit.stories import Story
+from common import jsontext
+from gateway.turns import formats
+from registry.dialects import Dialect
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str  # input, reply, failure, fixed, call or end
+    at: datetime
+    facts: dict[str, Any]
+    said: dict[str, Any] = field(default_factory=dict)  # empty while masked, or once erased
+
+
+class Timeline:
+    def __init__(self, run: Run) -> None:
+        own = list(Event.objects.filter(run=run.id).exclude(entry__rejected=True).order_by("id"))
+        self._marks = [event for event in own if event.kind.startswith("run.") or event.kind == "call.decided"]
+        calls = [call for event in self._marks for call in _calls_in(event)] + (
+            [run.waiting_on] if run.waiting_on else []
+        )
+        self._stories = {story.decision.call: story for story in stories.of_calls(list(dict.fromkeys(calls)))}
+
+    @property
+    def events(self) -> list[Event]:
+        """Those whose payloads it can show."""
+        of_calls = [event for story in self._stories.values() for event in (story.decision, _ending(story))]
+        return list(dict.fromkeys([*self._marks, *of_calls]))
+
+    def items(self, payloads: Mapping[UUID, dict[str, Any]]) -> Iterator[Item]:
+        unshown = dict(self._stories)
+        for event in self._marks:
+            for call in _calls_in(event):
+                if story := unshown.pop(call, None):
+                    yield _call(story, payloads)
+            if item := _step(event, payloads.get(event.pk, {})):
+                yield item
+        yield from (_call(story, payloads) for story in unshown.values())
+
+
+def _calls_in(event: Event) -> list[UUID]:
+    """A results step may name an identical write that another run asked for first."""
+    if event.kind == "run.results":
+        return [UUID(call) for call in event.details["calls"]]
+    return [event.call] if event.call else []
+
+
+def _ending(story: Story) -> Event:
+    return story.last("call.settled", "call.finished") or story.decision
+
+
+def _call(story: Story, payloads: Mapping[UUID, dict[str, Any]]) -> Item:
+    asked, ended = payloads.get(story.decision.pk), payloads.get(_ending(story).pk, {})
+    said = asked and {"tool": asked["tool"], "arguments": asked["arguments"], "result": ended.get("result")}
+    return Item("call", story.decision.at, {"story": story}, {**said, "message": ended.get("message")} if said else {})
+
+
+def _step(event: Event, payload: dict[str, Any]) -> Item | None:
+    data = event.details
+    match event.kind:
+        case "run.started" | "run.continued":
+            return Item("input", event.at, data, {k: payload[k] for k in ("input", "variables") if k in payload})
+        case "run.fixed_step":
+            return Item("fixed", event.at, {"tool": event.tool})
+        case "run.model_failed":
+            return Item("failure", event.at, data)
+        case "run.replied":
+            tokens = {name: count(data.get(name)) for name in ("input_tokens", "cached_tokens", "output_tokens")}
+            said = (
+                {"text": formats.read(Dialect(payload["api"]), jsontext.loads(payload["reply"])).text}
+                if payload
+                else {}
+            )
+            return Item("reply", event.at, {**data, **tokens, "cost": dollars(data["cost"])}, said)
+        case "run.finished":
+            return Item("end", event.at, {**data, "status": event.status, "reason": event.reason}, payload)
+    return None
