@@ -26,7 +26,7 @@ class Chat(Adapter):
 
     def send(self, endpoint: Endpoint, request: Request) -> bytes:
         with IMPORTING:
-            import openai.resources
+            import openai.resources.chat
 
             from agents.adapters.exchange import exchange
 

@@ -34,7 +34,7 @@ class Messages(Adapter):
 
     def send(self, endpoint: Endpoint, request: Request) -> bytes:
         with IMPORTING:
-            import anthropic.resources
+            import anthropic.resources.messages
 
             from agents.adapters.exchange import exchange
 

@@ -27,7 +27,7 @@ class Responses(Adapter):
 
     def send(self, endpoint: Endpoint, request: Request) -> bytes:
         with IMPORTING:
-            import openai.resources
+            import openai.resources.responses
 
             from agents.adapters.exchange import exchange
 

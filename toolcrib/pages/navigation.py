@@ -29,6 +29,7 @@ JOBS = {
     "Run agents": [
         ("Agents", "smart_toy", "agents_agent_changelist"),
         ("Runs", "forum", "agents_run_changelist"),
+        ("Models", "neurology", "agents_modelconnection_changelist"),
     ],
     "Audit": [
         ("Audit log", "receipt_long", "audit_events"),
