@@ -16,7 +16,7 @@ class Page:
 
 
 def after(cursor: int, filters: Filters, size: int) -> Page:
-    seals.seal()  # so that a reader sees what has just happened, even while no worker runs
+    seals.seal_if_able()  # so that a reader sees what has just happened, even while no worker runs
     head = seals.head()
     last = head.last if head else 0
     before = seals.last_before(filters.since)

@@ -141,10 +141,10 @@ class Reader:
 def _header(path: Path, text: bytes, public_key: str) -> tuple[str, dict[int, str]]:
     try:
         header = _parse(text)
-        if header["type"] != "export":
+        if header["type"] != "export" or type(header["format"]) is not int:
             raise ValueError
         if header["format"] != proofs.FORMAT:
-            raise Refused(f"{path} has the format {header['format']!r}. Check it with a newer Toolcrib.")
+            raise Refused(f"{path} has the format {header['format']}. Check it with a newer Toolcrib.")
         claims = jsontext.loads(header["scope"])
         if claims.keys() != {"filters", "complete", "payloads"} or not isinstance(claims["filters"], dict):
             raise ValueError

@@ -3,6 +3,7 @@
 import hmac
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -56,6 +57,12 @@ def seal() -> int:
         if len(waiting) < MAX_ENTRIES and not rejected:
             break
     return total
+
+
+def seal_if_able() -> None:
+    """For work that only saves its reader a wait. During a rotation this process may lack the signing key."""
+    with suppress(Refused):
+        seal()
 
 
 def _append(candidates: Sequence[Candidate]) -> Seal:

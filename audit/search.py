@@ -44,10 +44,13 @@ class Filters:
         """From a mapping of what someone typed. `subject` is a person's id or their pseudonym."""
         values: dict[str, Any] = {}
         for name in cls.__dataclass_fields__:
-            if text := texts.get(name):
-                if jsontext.flaw(text):
-                    raise Refused(f"`{name}` holds a NUL character or broken Unicode.")
-                values[name] = _read(name, text)
+            if (text := texts.get(name)) is None:
+                continue
+            if not text.strip():  # a script's unset variable must not widen an export to everyone
+                raise Refused(f"`{name}` is empty. Give it a value, or leave it out.")
+            if jsontext.flaw(text):
+                raise Refused(f"`{name}` holds a NUL character or broken Unicode.")
+            values[name] = _read(name, text)
         if "since" in values and "until" in values and values["since"] >= values["until"]:
             raise Refused("`since` must come before `until`, which is exclusive.")
         return cls(**values)
@@ -91,6 +94,8 @@ def involving(pseudonym: str) -> QuerySet[Any]:
 
 def person(text: str) -> str:
     """The pseudonym for an id, or for a pseudonym; one that matches nothing if the person is unknown."""
+    if jsontext.flaw(text):
+        return NOBODY
     pseudonym = PSEUDONYM.fullmatch(text.strip())
     return people.find(text) or (pseudonym[0] if pseudonym else NOBODY)
 

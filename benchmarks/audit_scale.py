@@ -76,10 +76,11 @@ def serve(database: str, events: int, pipe: Connection) -> None:
     from toolcrib import accounts, startup
 
     startup.prepare(migrate=True)
+    sealing = fill(events)  # first, as in a real log: sealed after today's events, these would all count as late
     token = keys.create_key(SHELL, access.save_service(SHELL, "siem"), ["audit"])[1]
     client = Client(headers={"Host": "localhost", "Authorization": f"Bearer {token}"})
     client.force_login(accounts.save_account(SHELL, "auditor", [Role.AUDITOR, Role.ADMIN]))
-    pipe.send(fill(events))
+    pipe.send(sealing)
     while path := pipe.recv():
         start = time.perf_counter()
         status = client.get(path).status_code

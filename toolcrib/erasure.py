@@ -51,7 +51,7 @@ def erase(actor: Actor, subject: str, reason: str = "") -> Erasure:
         count += _remove(actor, pseudonym)
         Person.objects.filter(pk=pseudonym).delete()
         log.record("subject.erased", actor, subject=pseudonym, data={"payloads": count, "reason": reason})
-    seals.seal()
+    seals.seal_if_able()
     return Erasure(pseudonym, count)
 
 

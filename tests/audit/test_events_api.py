@@ -74,7 +74,17 @@ def test_the_cursor_never_skips_an_event_that_committed_late(siem, trail):
 
 @pytest.mark.parametrize(
     "query",
-    ["call=7", "since=01/02/2026", "until=0001-01-01", "cursor=-1", "limit=0", "tool=%00", "tol=x", "kind=a&kind=b"],
+    [
+        "call=7",
+        "since=01/02/2026",
+        "until=0001-01-01",
+        "cursor=-1",
+        "limit=0",
+        "tool=%00",
+        "tol=x",
+        "subject=",
+        "kind=a&kind=b",
+    ],
 )
 def test_bad_parameters_are_a_problem(siem, query):
     reply = siem.get(f"{URL}?{query}")

@@ -164,6 +164,11 @@ def test_only_auditors_export_payloads_and_only_admins_besides_export_at_all(tra
             trail.command("audit", "export", *options)
 
 
+def test_an_empty_filter_never_widens_an_export(trail):
+    with pytest.raises(CommandError, match="`subject` is empty"):
+        trail.export("--subject", "", "--payloads")
+
+
 def test_more_events_than_a_seal_takes(trail, monkeypatch):
     monkeypatch.setattr(seals, "MAX_ENTRIES", 4)
     trail.fill(2, 9)

@@ -55,8 +55,9 @@ class FilterForm(forms.Form):
             self.fields[name].required = False
 
     def clean(self) -> dict[str, Any]:
+        filled = {name: text for name, text in self.cleaned_data.items() if text}
         try:
-            return {**self.cleaned_data, "filters": Filters.parse(self.cleaned_data)}
+            return {**self.cleaned_data, "filters": Filters.parse(filled)}
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from None
 
