@@ -10,7 +10,7 @@ from tests.support.environment import ROOT
 pytestmark = pytest.mark.skipif(
     not os.environ.get("TEST_PACKAGING"), reason="downloads and installs every dependency: set TEST_PACKAGING=1"
 )
-OURS = ("TOOLCRIB_", "PYTHONPATH", "DJANGO_", "DATABASE_URL", "REDIS_URL")
+OURS = ("TOOLCRIB_", "PYTHON", "DJANGO_", "DATABASE_URL", "REDIS_URL")
 
 
 @pytest.fixture(scope="module")

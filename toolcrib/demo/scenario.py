@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import httpx2
+from django.templatetags.static import static
+from django.urls import reverse
 
 from audit import log, seals, verify
 from audit.models import Event
@@ -78,7 +80,8 @@ class Scenario:
             browser.get("/admin/login/")
             form = {"username": Role.AUDITOR.value, "password": self.stage.passwords[Role.AUDITOR]}
             browser.post("/admin/login/", data={**form, "csrfmiddlewaretoken": browser.cookies["csrftoken"]})
-            for path in ["/static/toolcrib/admin.css", *(f"/admin/audit/calls/{each}/" for each in self.call_ids)]:
+            stories = [reverse("admin:call_story", args=[call_id]) for call_id in self.call_ids]
+            for path in [static("toolcrib/admin.css"), *stories]:
                 expect(browser.get(path).status_code == 200, f"the auditor to see {path}")
         decided = Event.objects.filter(kind="call.decided", call__in=self.call_ids).values_list("id", flat=True)
         recorded = [payload["arguments"] for payload in log.payloads(decided).values()]
