@@ -15,35 +15,34 @@ from registry import documents
 
 
 class Prose(forms.CharField):
-    def __init__(self, rows: int = 3, **options: Any) -> None:
-        super().__init__(widget=forms.Textarea({"rows": rows}), **options)
+    def __init__(self, rows: int = 3, attributes: dict[str, str] | None = None, **options: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": rows, **(attributes or {})}), **options)
 
     def to_python(self, value: Any) -> str:
         return (super().to_python(value) or "").replace("\r\n", "\n")  # as browsers send every line break
 
 
-class Rule(forms.CharField):
+def _as_code(example: str) -> dict[str, str]:
+    return {"class": "tc-mono", "spellcheck": "false", "placeholder": example and f"e.g. {example}"}
+
+
+class Rule(Prose):
     def __init__(self, example: str, **options: Any) -> None:
-        widget = forms.Textarea(
-            {"rows": 1, "class": "tc-mono", "placeholder": f"e.g. {example}", "spellcheck": "false"}
-        )
-        super().__init__(widget=widget, required=False, **options)
+        super().__init__(1, _as_code(example), required=False, **options)
 
 
-class Document(forms.CharField):
+class Document(Prose):
     """Takes JSON or YAML, and shows a stored value as one of them."""
 
     def __init__(self, rows: int, example: str = "", *, as_yaml: bool = False, **options: Any) -> None:
-        attributes = {"rows": rows, "class": "tc-mono", "spellcheck": "false", "data-code": ""}
-        attributes["placeholder"] = example and f"e.g. {example}"
-        super().__init__(widget=forms.Textarea(attributes), strip=False, **options)
+        super().__init__(rows, {**_as_code(example), "data-code": ""}, strip=False, **options)
         self.write = documents.write if as_yaml else pretty
 
     def prepare_value(self, value: Any) -> Any:
         return value if value is None or isinstance(value, str) else self.write(value)
 
     def clean(self, value: Any) -> Any:
-        text = super().clean(value).replace("\r\n", "\n")
+        text = super().clean(value)
         if not text.strip() and not self.required:
             return None
         try:
