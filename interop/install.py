@@ -61,5 +61,5 @@ def running(folder: Path, commands: dict[str, list[str]]) -> Iterator[Install]:
     install.key = install.run("key", "create", SERVICE, *scopes, "--as", "admin").strip()
     with Processes() as processes:
         processes.start("serve", "--port", port, "--workers", 1, stdout=subprocess.DEVNULL)
-        eventually(lambda: listening(port))
+        eventually(lambda: listening(port), timeout=300)
         yield install

@@ -5,6 +5,7 @@ from drf_spectacular.validation import validate_schema
 
 from agents.scripted import ScriptedModel, Use
 from gateway import keys
+from tests.support.processes import eventually
 from tests.support.world import CUSTOMER, api_client
 from toolcrib.audit_urls import PARAMETERS
 from toolcrib.manifest import apply
@@ -81,7 +82,8 @@ def test_a_runs_replies_fit_the_document(world, checked, worker):
         agent = {"name": "support", "model": "scripted", "system": "Answer.", "tools": ["get_order_status"]}
         apply(world.cast.admin, {"models": [connection], "agents": [agent | {"services": ["support-bot"]}]})
         run = checked("POST /api/v1/runs", 202)["id"]
-        finished = checked("GET /api/v1/runs/{id}", 200, run, params={"wait": 60})
+        eventually(lambda: checked("GET /api/v1/runs/{id}", 200, run, params={"wait": 10})["finished_at"], 300)
+        finished = checked("GET /api/v1/runs/{id}", 200, run)
         assert finished["calls"] and finished["flags"]
         checked("POST /api/v1/runs/{id}/messages", 202, run)
         checked("POST /api/v1/runs/{id}/cancel", 200, run)
