@@ -85,7 +85,7 @@ def _channel(target: Target, deadline: float) -> Channel:
 def _judge(answer: Answer) -> tuple[Verdict, Any, str, list[Message]]:
     result, status = answer.result, answer.status or 200
     if result is None:
-        refused = status // 100 == 4 or answer.error.get("code") in BEFORE_THE_TOOL
+        refused = status // 100 == 4 or (status < 300 and answer.error.get("code") in BEFORE_THE_TOOL)
         cause = "it answered with an error" if answer.error else "its answer is not MCP"
         cause = cause if status < 300 else f"it answered HTTP {status}"
         return Verdict.REFUSED if refused else Verdict.ERRORED, answer.error.get("message"), cause, []

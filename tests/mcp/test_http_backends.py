@@ -69,6 +69,7 @@ def test_other_content_passes_through_within_the_limit(world, upstream, front):
         (lambda request: answer(request, {"resultType": "input_required", "requestState": "s"}), "unknown"),
         (lambda request: answer(request, text("x" * 3000)), "unknown"),
         (error(-32602), "unknown"),
+        (lambda request: (500, error(-32600)(request)), "unknown"),
         (error(-32601), "failed"),
         (lambda request: (401, b""), "failed"),
         (lambda request: (404, b""), "failed"),
