@@ -16,7 +16,7 @@ from interop.install import Install
 CALLS = ("simple-text", "image", "audio", "embedded-resource", "mixed-content", "error", "with-progress")
 BOTH = (
     *("tools-list", *(f"tools-call-{name}" for name in CALLS)),
-    *("json-schema-2020-12", "dns-rebinding-protection", "server-sse-multiple-streams"),
+    *("json-schema-2020-12", "dns-rebinding-protection"),
 )
 SCENARIOS = {
     "2025-11-25": (
@@ -30,6 +30,7 @@ SCENARIOS = {
     "2026-07-28": (
         *BOTH,
         "server-stateless",
+        "server-sse-multiple-streams",  # in the older revision it needs a session, and Toolcrib has none
         "caching",
         "http-header-validation",
         "http-custom-header-server-validation",

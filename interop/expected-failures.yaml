@@ -6,3 +6,11 @@ server:
   # A backend may not prompt the caller's model or question its user: no reviewer has seen that text.
   - tools-call-sampling
   - tools-call-elicitation
+  # These need a tool that asks something of the client. For the same reason, no tool behind Toolcrib can.
+  - server-stateless:sep-2575-server-rejects-undeclared-capability
+  - server-stateless:sep-2575-missing-capability-http-400
+  - server-stateless:sep-2575-http-server-no-independent-requests-on-stream
+  # Toolcrib serves tools only.
+  - caching:sep-2549-prompts-list-caching-hints
+  - caching:sep-2549-resources-list-caching-hints
+  - caching:sep-2549-resources-templates-list-caching-hints

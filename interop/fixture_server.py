@@ -32,6 +32,7 @@ RESULTS: dict[str, dict[str, Any]] = {
     "test_error_handling": {"content": [{"type": "text", "text": "There is no such order."}], "isError": True},
     "test_tool_with_progress": {"content": [TEXT]},
     "test_tool_with_logging": {"content": [TEXT]},
+    "test_logging_tool": {"content": [TEXT]},
     "test_custom_headers": {"content": [TEXT]},
     "json_schema_2020_12_tool": {"content": [TEXT]},
 }

@@ -24,6 +24,13 @@ A model only proposes a tool call. Toolcrib decides, records the decision, makes
 Every route takes `Authorization: Bearer KEY`. Routes have no trailing slash, and a service sees only its own calls and
 runs. Whatever is not a call's outcome is an RFC 9457 problem. The same keys work over MCP at `/mcp`.
 """
+# What these requests' models let through, for the call path or a validator to refuse.
+CHECKED_LATER: dict[str, dict[str, dict[str, Any]]] = {
+    "CallRequest": {"arguments": {"type": "object"}},
+    "TurnRequest": {"response": {"type": "object"}},
+    "RunRequest": {"input": {"minLength": 1}},
+    "MessageRequest": {"input": {"minLength": 1}},
+}
 KEY = {"type": "http", "scheme": "bearer", "description": "A service's key, from `toolcrib key create`."}
 
 
@@ -47,9 +54,13 @@ class Generator(SchemaGenerator):
         return found
 
 
-class Untitled(GenerateJsonSchema):
+class Shapes(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def str_schema(self, schema: Any) -> dict[str, Any]:
+        found = super().str_schema(schema)
+        return found | {"type": ["string", "number"]} if schema.get("coerce_numbers_to_str") else found
 
 
 class Described(AutoSchema):
@@ -92,7 +103,9 @@ class Described(AutoSchema):
         return {"description": description} | {k: v for k, v in {"content": content, "headers": headers}.items() if v}
 
     def _reference(self, model: type[BaseModel]) -> dict[str, str]:
-        root = model.model_json_schema(ref_template=COMPONENT + "{model}", schema_generator=Untitled)
+        root = model.model_json_schema(ref_template=COMPONENT + "{model}", schema_generator=Shapes)
+        for field, limits in CHECKED_LATER.get(model.__name__, {}).items():
+            root["properties"][field] |= limits
         for name, part in {**root.pop("$defs", {}), model.__name__: root}.items():
             self.registry.register_on_missing(ResolvedComponent(name, ResolvedComponent.SCHEMA, part, name))
         return {"$ref": COMPONENT + model.__name__}
