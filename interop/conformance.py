@@ -41,6 +41,7 @@ REQUEST_LINE = re.compile(rb"\A[A-Z]+ /mcp HTTP/1\.1\r\n")
 
 def check(install: Install) -> Iterator[tuple[str, str | None]]:
     baseline = environments.HERE / "expected-failures.yaml"
+    install.call("test_simple_text")  # starts the backend's process: one check waits only 500 ms for its answer
     with relay(install) as url:
         command = [*environments.conformance(), "server", "--url", url, "--expected-failures", str(baseline)]
         for revision, scenarios in SCENARIOS.items():

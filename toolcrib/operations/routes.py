@@ -134,7 +134,7 @@ ROUTES = {
         "listEvents",
         "Audit",
         "Follow the audit log",
-        "Events in sealed order, oldest first. Empty parameters are ignored; unknown or repeated ones are refused.",
+        "Events in sealed order, oldest first. An empty filter is refused, as is an unknown or repeated parameter.",
         {200: Answer("A page of events.", Events)},
         parameters=[
             parameter("call", "A call's id."),
