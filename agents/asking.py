@@ -2,6 +2,7 @@
 
 import random
 from decimal import Decimal
+from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
@@ -51,7 +52,7 @@ def ask(lease: Lease, transcript: Transcript) -> None:
         raise _after_failure(lease, allowed, error) from None
 
     cost = prices.cost(connection, plan.model, reply.usage) if reply.usage else None
-    # The reply is paid for, so it is stored even if the run was stopped meanwhile.
+    # The reply is paid for, so it is counted even if the run was stopped meanwhile.
     with lease.writing(even_if_stopped=True) as run:
         budgets.correct(run, allowed, reply.usage, cost)
         budgets.count_reply(run, reply.usage, cost)
@@ -132,7 +133,8 @@ def _after_failure(lease: Lease, allowed: Allowance, error: ProviderError) -> Ha
 
 def _store(run: Run, transcript: Transcript, text: str, reply: Reply, cost: Decimal | None) -> None:
     plan, usage = transcript.plan, reply.usage
-    payload = {"api": plan.api, "reply": text, "ids": transcript.distinct_ids(reply.calls), "late": not run.active}
+    said = {"api": plan.api, "reply": text, "ids": transcript.distinct_ids(reply.calls)}
+    payload: dict[str, Any] = said if run.active else {"late": True}  # a stopped run's subject may be erased by now
     counts = (
         {"input_tokens": usage.input, "cached_tokens": usage.cached, "output_tokens": usage.output} if usage else {}
     )

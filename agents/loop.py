@@ -35,7 +35,7 @@ def advance(run_id: UUID | str) -> None:
                 return
             _drive(lease)
         run = lease.run
-        if not run.active:
+        if run.status in (RunStatus.FAILED, RunStatus.CANCELLED):
             approvals.cancel_for_run(run.id)
         # A decision made while we held the run woke a job that found it claimed.
         awaited = run.waiting_on if run.status == RunStatus.WAITING else None

@@ -32,15 +32,17 @@ class MappingField(forms.CharField):
         super().__init__(widget=forms.Textarea(attributes), required=False, strip=False, **options)
 
     def clean(self, value: Any) -> dict[str, Any]:
+        if not (text := super().clean(value)).strip():
+            return {}
         try:
-            found = [document.value for document in documents.read(super().clean(value), "line")]
+            found = [document.value for document in documents.read(text, "This text")]
         except Refused as refusal:
             raise forms.ValidationError(str(refusal)) from None
-        if len(found) > 1 or not all(isinstance(one, dict) for one in found):
+        if len(found) != 1 or not isinstance(found[0], dict):
             raise forms.ValidationError("Write `name: value` lines, or a JSON object.")
-        if flaw := jsontext.flaw(found[0] if found else {}):
+        if flaw := jsontext.flaw(found[0]):
             raise forms.ValidationError(f"This cannot be kept exactly: {flaw}.")
-        return found[0] if found else {}
+        return found[0]
 
 
 def validated(form: type[Form], values: dict[str, Any]) -> Form:

@@ -120,7 +120,7 @@ class ConnectionAdmin(RoleAdmin):
 
     @admin.display(description="Model")
     def model_id(self, connection: ModelConnection) -> str:
-        return connection.spec.model + (" (scripted: not a real model)" if connection.scripted else "")
+        return connection.spec.model + (" (a script, not a real model)" if connection.scripted else "")
 
     @admin.display(description="Base URL")
     def address(self, connection: ModelConnection) -> str:

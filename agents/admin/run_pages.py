@@ -16,7 +16,7 @@ from audit import log, oversight
 from common.admin import Action, RoleAdmin, actor_of, render, site
 from common.admin.actions import Button
 from common.roles import Role
-from common.templatetags.crib import badge, when
+from common.templatetags.crib import badge, when, words
 from gateway.proposals import Caller
 
 
@@ -152,7 +152,7 @@ class RunAdmin(RoleAdmin):
 
     @admin.display(description="Reason")
     def why(self, run: Run) -> str | None:
-        return run.reason.replace("_", " ") or None
+        return words(run.reason) or None
 
     @admin.display(description="Answer")
     def checks(self, run: Run) -> str | None:

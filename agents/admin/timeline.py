@@ -78,11 +78,8 @@ def _step(event: Event, payload: dict[str, Any]) -> Item | None:
             return Item("failure", event.at, data)
         case "run.replied":
             tokens = {name: count(data.get(name)) for name in ("input_tokens", "cached_tokens", "output_tokens")}
-            said = (
-                {"text": formats.read(Dialect(payload["api"]), jsontext.loads(payload["reply"])).text}
-                if payload
-                else {}
-            )
+            reply = "reply" in payload and formats.read(Dialect(payload["api"]), jsontext.loads(payload["reply"]))
+            said = {"text": reply.text} if reply else {}
             return Item("reply", event.at, {**data, **tokens, "cost": dollars(data["cost"])}, said)
         case "run.finished":
             return Item("end", event.at, {**data, "status": event.status, "reason": event.reason}, payload)

@@ -101,7 +101,10 @@ class Responses:
                 _require(item.get("encrypted_content") or request.get("store", True), "this item was not stored")
                 reasoned = True
             elif item.get("type") == "function_call":
-                _require(reasoned or "scripted" not in item.get("id", ""), "a function call was sent without its reasoning item")
+                _require(
+                    reasoned or "scripted" not in item.get("id", ""),
+                    "a function call was sent without its reasoning item",
+                )
                 conversation.add_call(item["call_id"], item["name"], _parsed(item["arguments"]))
             elif item.get("type") == "function_call_output":
                 conversation.add_result(item["call_id"], _text(item["output"]))

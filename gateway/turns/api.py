@@ -2,12 +2,14 @@ from typing import Any, Literal
 
 from django.http import HttpRequest, HttpResponse
 
+from common import db
 from common.api import Problem, json_response
 from gateway.api import reading
 from gateway.api.base import KeyedView
 from gateway.models import Scope
 from gateway.proposals import Identifier, Proposal, Subject, Unparsed
 from gateway.turns import formats
+from gateway.turns.execution import PartlyMade
 from gateway.turns.replies import ToolCall, Unreadable
 from gateway.turns.turn import take_turn
 from registry.definition import Spec
@@ -46,7 +48,13 @@ class TurnsView(KeyedView):
             traceparent=reading.traceparent(request),
             dialect=dialect,
         )
-        turn = take_turn(self.caller, reply, context, set(body.local_tools))
+        try:
+            turn = take_turn(self.caller, reply, context, set(body.local_tools))
+        except PartlyMade:
+            db.recover()
+            raise Problem(
+                500, "The log failed part-way through the turn. Send it again: no call is repeated."
+            ) from None
         return json_response(
             {
                 "calls": [outcome.public() for outcome in turn.calls],

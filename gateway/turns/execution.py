@@ -1,10 +1,11 @@
 """Making the calls of one reply. Doing it again repeats nothing, and gives the outcomes as they then stand."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import groupby
 
+from django.db import Error as DatabaseError
 from django.db import connection
 
 from common import db
@@ -15,6 +16,10 @@ from gateway.proposals import Caller, Proposal
 from gateway.repeats import Claim
 
 
+class PartlyMade(DatabaseError):
+    """The database failed after some of the calls were decided, so it is not true that nothing was sent."""
+
+
 def execute(
     caller: Caller, proposals: Sequence[Proposal], writes: Collection[str], max_parallel: int
 ) -> list[Outcome | None]:
@@ -23,17 +28,22 @@ def execute(
     None is a write that was not proposed yet, because one before it has not ended.
     """
     outcomes = made(caller, proposals)
+
+    def make(index: int) -> Outcome:
+        outcome = outcomes[index] = outcomes[index] or calls.call(caller, proposals[index])
+        return outcome
+
     held = False
-    for is_write, group in groupby(range(len(proposals)), lambda index: proposals[index].tool in writes):
-        if is_write:
-            for index in group:
-                if not held:
-                    outcome = outcomes[index] = outcomes[index] or calls.call(caller, proposals[index])
-                    held = outcome.in_progress
-        else:
-            due = [index for index in group if outcomes[index] is None]
-            for index, outcome in zip(due, _together(caller, [proposals[i] for i in due], max_parallel), strict=True):
-                outcomes[index] = outcome
+    try:
+        for is_write, group in groupby(range(len(proposals)), lambda index: proposals[index].tool in writes):
+            if is_write:
+                held = held or any(make(index).in_progress for index in group)
+            else:
+                _together(make, [index for index in group if outcomes[index] is None], max_parallel)
+    except DatabaseError as error:
+        if any(outcomes):
+            raise PartlyMade from error
+        raise
     return outcomes
 
 
@@ -46,17 +56,18 @@ def made(caller: Caller, proposals: Sequence[Proposal]) -> list[Outcome | None]:
     return [found.get(digest) for digest in digests]
 
 
-def _together(caller: Caller, reads: list[Proposal], max_parallel: int) -> list[Outcome]:
+def _together(make: Callable[[int], Outcome], reads: list[int], max_parallel: int) -> None:
+    def in_a_thread(index: int) -> None:
+        try:
+            make(index)
+        finally:
+            connection.close()
+
     if len(reads) < 2 or max_parallel == 1:
-        return [calls.call(caller, proposal) for proposal in reads]
+        for index in reads:
+            make(index)
+        return
     db.release()
     with ThreadPoolExecutor(max_parallel) as pool:
-        started = [pool.submit(copy_context().run, _in_a_thread, caller, proposal) for proposal in reads]
-        return [future.result() for future in started]
-
-
-def _in_a_thread(caller: Caller, proposal: Proposal) -> Outcome:
-    try:
-        return calls.call(caller, proposal)
-    finally:
-        connection.close()
+        for future in [pool.submit(copy_context().run, in_a_thread, index) for index in reads]:
+            future.result()

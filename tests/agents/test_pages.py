@@ -42,6 +42,7 @@ def test_an_owner_sees_their_own_test_run_and_cannot_approve_it(hosted, agent, c
     assert cast.client(cast.other_owner).post(url("agents_agent_test", agent.pk), form).status_code == 403
     tester = cast.add("tester", "owner", "approver", teams=["support"])
     page = cast.client(tester).post(url("agents_agent_test", agent.pk), form).url
+    assert "Waiting for a worker" in cast.client(tester).get(page).text
     run = hosted.advance({"id": Run.objects.get().id})
     assert "Zanzibar" in cast.client(tester).get(page).text
     assert "Zanzibar" not in cast.client(cast.owner).get(page).text
@@ -68,7 +69,8 @@ def test_an_admin_sets_up_a_model_and_an_agent_and_revokes_the_key(hosted, world
     form |= {"system": "One\r\nTwo", "max_steps": 4, "answer_checks": "flag"}
     refused = admin.post(url("agents_agent_add"), {**form, "more": "max_cots: 1"})
     assert refused.status_code == 400 and "max_cots: Extra inputs" in refused.text
-    admin.post(url("agents_agent_add"), {**form, "more": "max_cost: 1"})
+    assert admin.post(url("agents_agent_add"), {**form, "more": ""}).status_code == 302
+    admin.post(url("agents_agent_edit", Agent.objects.get().pk), {**form, "more": "max_cost: 1"})
     assert (Agent.objects.get().spec.system, Agent.objects.get().spec.max_cost) == ("One\nTwo", 1)
     assert hosted.run()["usage"]["cost"] > 0
     assert "typed-key" not in admin.get(url("agents_modelconnection_edit", connection.pk)).text

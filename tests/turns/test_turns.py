@@ -2,11 +2,13 @@ import json
 import re
 
 import pytest
+from django.db import OperationalError
 
 from agents.scripted import Say, Use
 from agents.scripted.server import ROUTES
 from audit.models import Event
 from common import jsontext
+from gateway import calls
 from gateway.models import Call
 from registry.revocation import revoke
 from tests.support.environment import ROOT
@@ -59,6 +61,21 @@ def test_messages_are_null_while_a_call_is_pending_and_sending_again_repeats_not
 
     revoke(world.cast.admin, world.key)
     assert post(world, api, response).status_code == 401
+
+
+@pytest.mark.parametrize(("fails_at", "status"), [(1, 503), (2, 500)])
+def test_a_503_is_given_only_if_no_call_of_the_turn_was_made(hosted, world, monkeypatch, fails_at, status):
+    def call(caller, proposal, real=calls.call):
+        if proposal.arguments["amount"] == fails_at:
+            raise OperationalError
+        return real(caller, proposal)
+
+    world.write_tool(approval={"when": "never"})
+    response = reply("openai-chat", refund(1), refund(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(calls, "call", call)
+        assert (post(world, "openai-chat", response).status_code, len(hosted.sent)) == (status, fails_at - 1)
+    assert (len(turn(world, "openai-chat", response)["messages"]), len(hosted.sent)) == (2, 2)
 
 
 def test_empty_and_repeated_ids_mix_up_no_calls(hosted, world):
