@@ -123,4 +123,3 @@ def test_200_runs_all_end_with_no_write_sent_twice_while_workers_are_killed(prod
     ended = Counter(Call.objects.filter(is_write=True).values_list("status", flat=True))
     assert ended.total() == 200 and ended["succeeded"] <= len(writes()) <= ended["succeeded"] + ended["unknown"]
     assert len(writing.heard) > 400 or ended["unknown"], "no kill interrupted anything"
-    print(f"{len(writing.heard)} model requests, {len(writes())} writes received, write calls: {dict(ended)}")
