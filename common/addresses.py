@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from common.errors import Refused
 # Cloud metadata services that live outside the link-local ranges.
 METADATA = {ip_address("fd00:ec2::254"), ip_address("100.100.100.200")}
 NAT64 = ip_network("64:ff9b::/96")
+_resolvers = ThreadPoolExecutor(256, "resolver")
 
 
 class Blocked(OSError):
@@ -31,9 +33,10 @@ def refusal(text: str, allowed_networks: Sequence[str]) -> str | None:
     return None
 
 
-def resolve(host: str, port: int) -> list[str]:
+def resolve(host: str, port: int, timeout: float) -> list[str]:
     """The host's permitted addresses. Connect to these, not to the name, which may resolve differently next time."""
-    found = dict.fromkeys(str(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    answers = _resolvers.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)  # it has no timeout itself
+    found = dict.fromkeys(str(info[4][0]) for info in answers.result(timeout))
     causes = {address: refusal(address, settings.TOOLCRIB_ALLOWED_NETWORKS) for address in found}
     permitted = [address for address, cause in causes.items() if cause is None]
     if not permitted:

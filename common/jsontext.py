@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -49,27 +50,37 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value).decode()
 
 
-def flaw(value: Any, where: str = "") -> str | None:
+def flaw(value: Any) -> str | None:
     """Why this value would not mean the same to a rule, a person and a backend; None if it would."""
+    path: list[str] = []
+    cause = _flaw(value, path)
+    where = "".join(reversed(path)).removeprefix(".")[:200]
+    return cause and cause.replace("HERE", f"`{where}`" if where else "the value", 1)
+
+
+def _flaw(value: Any, path: list[str]) -> str | None:
+    """On finding one, it leaves the way there in `path`, innermost step first."""
     if isinstance(value, str):
         found = BROKEN.search(value)
-        return found and f"{_place(where)} holds {'a NUL character' if found[0] == chr(0) else 'broken Unicode'}"
+        return found and f"HERE holds {'a NUL character' if found[0] == chr(0) else 'broken Unicode'}"
     if isinstance(value, Repeated):
-        return f"the key `{well_formed(value.key)}` is given twice"
+        return f"in HERE the key `{well_formed(value.key)[:200]}` is given twice"
     if isinstance(value, dict):
         for key, item in value.items():
             if BROKEN.search(key):
-                return f"a key in {_place(where)} holds a NUL character or broken Unicode"
-            if cause := flaw(item, f"{where}.{key}" if where else key):
+                return "a key in HERE holds a NUL character or broken Unicode"
+            if cause := _flaw(item, path):
+                path.append(f".{key}")
                 return cause
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            if cause := flaw(item, f"{where}[{index}]"):
+            if cause := _flaw(item, path):
+                path.append(f"[{index}]")
                 return cause
     elif isinstance(value, Decimal | float) and not Decimal(value).is_finite():
-        return f"{_place(where)} is NaN or infinite, which is not a JSON number"
+        return "HERE is NaN or infinite, which is not a JSON number"
     elif isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
-        return f"{_place(where)} is a number that would be rounded; send it as a string or with fewer digits"
+        return "HERE is a number that would be rounded; send it as a string or with fewer digits"
     return None
 
 
@@ -99,11 +110,9 @@ def leaves(value: Any) -> Iterator[Any]:
 def _mend(leaf: Any) -> Any:
     if isinstance(leaf, str):
         return BROKEN.sub("\ufffd", leaf)
+    if is_dataclass(leaf):
+        return well_formed({field.name: getattr(leaf, field.name) for field in fields(leaf)})
     return Decimal(leaf) if isinstance(leaf, int) and not _fits(leaf) else leaf
-
-
-def _place(where: str) -> str:
-    return f"`{where}`" if where else "the value"
 
 
 def _fits(number: int) -> bool:

@@ -68,6 +68,8 @@ def request(
     try:
         if link.is_closed:
             link.connect()
+        if time.monotonic() >= link.deadline:
+            raise TimeoutError
         sent = True
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         link.request(method, target, body, headers, preload_content=False)
@@ -103,14 +105,22 @@ def tls_context(ca_file: str) -> ssl.SSLContext:
     return context
 
 
+class _FinalResponse(http.client.HTTPResponse):
+    def _read_status(self) -> tuple[str, int, str]:
+        # http.client skips only 100. It would take a 103 for the reply, and leave the real one for the next caller.
+        version, status, reason = super()._read_status()  # type: ignore[misc]
+        return version, 100 if status < 200 else status, reason
+
+
 class _Link(connection.HTTPConnection):
+    response_class = _FinalResponse
     deadline = 0.0
     # Our own handle on the socket: TLS takes over the first one, and http.client lets go of it mid-reply.
     handle: socket.socket | None = None
 
     def _new_conn(self) -> socket.socket:
         failure: OSError = TimeoutError()
-        for address in addresses.resolve(self.host, self.port):
+        for address in addresses.resolve(self.host, self.port, self.deadline - time.monotonic()):
             try:
                 opened = socket.create_connection((address, self.port), max(self.deadline - time.monotonic(), 0.001))
             except OSError as error:

@@ -74,8 +74,7 @@ def _attempt(
         used = claim and claim.earlier()
         if claim and used and used.fingerprint == claim.fingerprint:
             return _replay(view, used.call, call, None)
-        if offer and offer.terms.totals:
-            db.lock(f"totals {offer.grant_id}")
+        facts.lock_totals(caller.service, offer, proposal)
         known = Facts(now, lapse, view.writes_paused, **facts.history(call, offer, proposal, now))
         decision = decide(caller.service, offer, proposal, known)
 

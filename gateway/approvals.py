@@ -26,6 +26,8 @@ from gateway.proposals import Caller, Proposal
 from gateway.results import Ending
 from gateway.snapshot import Snapshot
 
+# A rule that is false now, such as one on office hours, may hold again by the time that someone approves.
+FOR_GOOD = (Reason.REVOKED, Reason.RETIRED, Reason.UNKNOWN_TOOL, Reason.VERSION_MISMATCH)
 PENDING = "status = 'pending'"
 UNANSWERED = "status = 'pending' AND approved_at IS NULL AND expires_at > %s"
 
@@ -154,16 +156,16 @@ def _readmit(view: Snapshot, call_id: UUID, slot: limits.Slot | None) -> Admitte
     offer, lapse = view.offer(call.service, call.tool), lapse_of(view, calls.caller_of(call), proposal, now)
 
     with transaction.atomic():
-        if offer and offer.terms.totals:
-            db.lock(f"totals {offer.grant_id}")
+        facts.lock_totals(call.service, offer, proposal)
         earlier = {**facts.history(call, offer, proposal, now), "placeholders": decided.get("unmasked", {})}
         known = Facts(now, lapse, view.writes_paused, approved=decided["final"], **earlier)
         decision = decide(call.service, offer, proposal, known)
-        if decision.reason == Reason.PAUSED:
+        due = slot is not None and call.approved_at is not None
+        if decision.reason == Reason.PAUSED or not (due or decision.reason in FOR_GOOD):
             return None
         if decision.reason and decision.message:
             withdraw(call, decision.reason, decision.message, data={"checks": decision.checks})
-        elif offer and slot and call.approved_at and slot.take(offer.target):
+        elif offer and slot and slot.take(offer.target):
             return _start(view, call, offer, proposal, decision, now)
     return None
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from common import jsontext
 from gateway import masking
 from gateway.facts import Facts
-from gateway.grounding import Grounds
+from gateway.grounding import Grounds, keys_in
 from gateway.offers import Offer
 from gateway.outcomes import Reason, Status
 from gateway.proposals import Proposal, Unparsed
@@ -121,8 +121,6 @@ class _Hearing:
             message = f"The grant gives version {offer.version}, not {expected}. List the tools again."
             raise self._refuse("version", Reason.VERSION_MISMATCH, message, "the caller expected another")
         self.checks.append(Check("version", True))
-        if self.definition.is_write and self.facts.writes_paused:
-            raise self._refuse("pause", Reason.PAUSED, "All writes are paused. Nothing was sent.", "writes are paused")
 
     def refuse_flaws_and_bound_names(self) -> None:
         if isinstance(self.arguments, Unparsed):
@@ -178,9 +176,10 @@ class _Hearing:
     def check_grounding(self) -> None:
         if names := [name for name in self.offer.terms.grounded if name in self.arguments]:
             grounds = Grounds([self.proposal.user_input, *self.facts.grounds])
+            declared = set(keys_in(self.definition.input_schema))
             for name in names:
                 # A placeholder is grounded by the trusted result that showed it; its value, by the user's words.
-                if not (grounds.hold(self.proposal.arguments[name]) or grounds.hold(self.arguments[name])):
+                if not any(grounds.hold(form[name], declared) for form in (self.proposal.arguments, self.arguments)):
                     message = f"The user did not give this `{name}`. Use exactly what they said, or ask them for it."
                     raise self._refuse(f"grounded {name}", Reason.UNGROUNDED_ARGUMENT, message, "nobody said it")
                 self.checks.append(Check(f"grounded {name}", True))
@@ -190,6 +189,8 @@ class _Hearing:
         if self.proposal.subject is None and (terms.subject_rate or any(t.per == "subject" for t in terms.totals)):
             raise self._needs_subject("limit")
         self.found["permitted"] = True
+        if self.definition.is_write and self.facts.writes_paused:
+            raise self._refuse("pause", Reason.PAUSED, "All writes are paused. Nothing was sent.", "writes are paused")
         for total in terms.totals:
             self._check_total(total)
 
@@ -236,13 +237,13 @@ class _Hearing:
             raise self._refuse("total", Reason.POLICY, message, f"it would pass the limit of {limit}", total.sum)
 
     def _about(self) -> tuple[str, ...]:
-        found: dict[str, None] = {}
+        found: set[str] = set()
         for rule in self.definition.about:
             # An optional argument that is absent names nobody.
-            found.update({jsontext.text(leaf): None for leaf in jsontext.leaves(self._value(rule)) if leaf})
+            found.update(jsontext.text(leaf) for leaf in jsontext.leaves(self._value(rule)) if leaf)
         if len(found) > MAX_ABOUT:
             raise self._invalid(f"they concern more than {MAX_ABOUT} people", "they concern too many people")
-        return tuple(found)
+        return tuple(sorted(found))  # two calls that made pseudonyms in opposite orders would deadlock
 
     def _summary(self) -> str:
         final, template = self.found["final"], self.definition.approval.summary

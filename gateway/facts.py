@@ -7,8 +7,10 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
+
 from audit import log
-from common import jsontext
+from common import db, jsontext
 from common.ring import blind
 from gateway.masking import PLACEHOLDER
 from gateway.models import Call, Charge, Exposure
@@ -17,6 +19,8 @@ from gateway.outcomes import Status
 from gateway.proposals import Proposal
 from gateway.terms import SECONDS, Total
 
+HALF = 20
+NOBODY = "0" * HALF
 RECALL = 200  # the newest words and results of a conversation that can ground an argument or explain a placeholder
 
 
@@ -33,15 +37,24 @@ class Facts:
 
 
 def conversation_digest(service: str, proposal: Proposal) -> str:
+    """Two halves: one for the service's conversation id, and one for the subject within it."""
     if proposal.conversation is None:
         return ""
-    return blind("conversation", service, proposal.subject.id if proposal.subject else "", proposal.conversation)
+    shared = blind("conversation", service, proposal.conversation)[:HALF]
+    return shared + (blind("party", shared, proposal.subject.id)[:HALF] if proposal.subject else NOBODY)
 
 
 def buckets(service: str, tool: str, proposal: Proposal) -> dict[str, str]:
     """By name, so that removing a grant and giving it again resets no total."""
     subject = proposal.subject.id if proposal.subject else ""
     return {"grant_bucket": blind("total", service, tool), "subject_bucket": blind("total", service, tool, subject)}
+
+
+def lock_totals(service: str, offer: Offer | None, proposal: Proposal) -> None:
+    """So that no other call adds to them between this one's reading and its commit."""
+    if offer and offer.terms.totals:
+        shared = any(total.per == "grant" for total in offer.terms.totals)
+        db.lock(buckets(service, offer.tool, proposal)["grant_bucket" if shared else "subject_bucket"])
 
 
 def history(call: Call, offer: Offer | None, proposal: Proposal, now: datetime) -> dict[str, Any]:
@@ -52,7 +65,7 @@ def history(call: Call, offer: Offer | None, proposal: Proposal, now: datetime) 
     if call.conversation:
         definition = offer.definition
         if definition.after_untrusted != "allow":
-            seen = Exposure.objects.filter(conversation=call.conversation, kind=Exposure.Kind.UNTRUSTED)
+            seen = Exposure.objects.filter(_shares_results_with(call.conversation), kind=Exposure.Kind.UNTRUSTED)
             found["untrusted_call"] = seen.order_by("id").values_list("call", flat=True).last()
         if offer.terms.grounded:
             found["grounds"] = (
@@ -68,6 +81,14 @@ def history(call: Call, offer: Offer | None, proposal: Proposal, now: datetime) 
         named = buckets(call.service, offer.tool, proposal)
         found["spent"] = {total: _spent(total, named, call.id, now) for total in offer.terms.totals}
     return found
+
+
+def _shares_results_with(conversation: str) -> Q:
+    """Leaving the subject out of one call must not hide what the conversation has seen."""
+    anonymous = conversation[:HALF] + NOBODY
+    if conversation == anonymous:
+        return Q(conversation__range=(anonymous, conversation[:HALF] + "f" * HALF))
+    return Q(conversation__in=[conversation, anonymous])
 
 
 def _recall(conversation: str, *kinds: str) -> list[dict[str, Any]]:

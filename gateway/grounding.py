@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from common import jsontext
 UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]"
 )
+MAX_LENGTH, MAX_NEAR_MISSES = 2000, 20_000  # these bound the time that a search takes
 JOINERS = "-\u2010./@+:"
 NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})++|\d++)(?:\.\d++)?")
 
@@ -22,10 +23,17 @@ class Grounds:
         """Each source is a text or a JSON value."""
         leaves = (leaf for source in sources for leaf in jsontext.leaves(source) if leaf is not None)
         self._text = "\0".join(_normal(leaf) for leaf in leaves)
+        self._near_misses = 0
 
-    def hold(self, value: Any) -> bool:
-        """For a list or an object, every value inside it must occur."""
-        return all(self._holds(leaf) for leaf in jsontext.leaves(value) if leaf is not None)
+    def hold(self, value: Any, declared: Collection[str] = ()) -> bool:
+        """Of a list or an object, every value must occur, and every key that is not `declared` by the schema.
+
+        An empty value is not grounded: to a backend it often means "all".
+        """
+        wanted = [leaf for leaf in jsontext.leaves(value) if leaf is not None]
+        if not wanted or len(jsontext.text(value)) > MAX_LENGTH:
+            return False
+        return all(map(self._holds, [*wanted, *(key for key in keys_in(value) if key not in declared)]))
 
     def _holds(self, leaf: Any) -> bool:
         if isinstance(leaf, int | float | Decimal) and not isinstance(leaf, bool):
@@ -33,6 +41,9 @@ class Grounds:
         wanted = _normal(leaf)
         start = self._text.find(wanted) if wanted.strip() else -1
         while start >= 0 and not self._is_whole(start, start + len(wanted)):
+            self._near_misses += 1
+            if self._near_misses > MAX_NEAR_MISSES:
+                return False
             start = self._text.find(wanted, start + 1)
         return start >= 0
 
@@ -46,6 +57,14 @@ class Grounds:
         return _breaks(text[start], text[max(0, start - 2) : start][::-1]) and _breaks(
             text[end - 1], text[end : end + 2]
         )
+
+
+def keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from keys_in(item)
 
 
 def _normal(leaf: Any) -> str:

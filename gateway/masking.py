@@ -9,6 +9,7 @@ from common.ring import blind
 from gateway import personal_data
 
 PLACEHOLDER = re.compile(r"\[(?:EMAIL|PHONE|CARD|IBAN|SSN|CN_ID|SECRET)_[0-9a-f]{10}\]")
+VAGUE_KEYS = ("id", "number", "value", "home", "work")  # what these hold is named by the key above them
 HIDDEN = "[CREDENTIAL]"
 
 
@@ -35,11 +36,17 @@ class Masker:
         if isinstance(value, str):
             return self.text(value, field)
         if isinstance(value, dict):
-            return {self.text(key): self.value(item, key) for key, item in value.items()}
+            return {
+                self.text(key): self.value(item, f"{field} {key}" if key in VAGUE_KEYS else key)
+                for key, item in value.items()
+            }
         if isinstance(value, list):
             return [self.value(item, field) for item in value]
         if isinstance(value, int) and value >= 1_000_000:  # a card or a phone may be given as a number
-            masked = self.text(str(value), field)
+            # Many ids and amounts look like a mobile number, so here only the field's name can say that it is one.
+            masked = self.text(
+                str(value), field if personal_data.PHONE_CUE.search(field) or value >= 10**12 else "amount"
+            )
             return value if masked == str(value) else masked
         return value
 
@@ -64,4 +71,8 @@ def unmask(value: Any, placeholders: Mapping[str, str], used: dict[str, str]) ->
             raise UnknownPlaceholder(found[0])
         return used.setdefault(found[0], placeholders[found[0]])
 
-    return jsontext.map_leaves(value, lambda leaf: PLACEHOLDER.sub(real, leaf) if isinstance(leaf, str) else leaf)
+    if isinstance(value, dict):  # not the keys, which a validation error quotes back to the model
+        return {key: unmask(item, placeholders, used) for key, item in value.items()}
+    if isinstance(value, list):
+        return [unmask(item, placeholders, used) for item in value]
+    return PLACEHOLDER.sub(real, value) if isinstance(value, str) else value

@@ -26,16 +26,18 @@ ALONE_START, ALONE_END = START + r"(?<![0-9A-Za-z][-/_])(?<![#$€£¥+])", END 
 LETTERS = "0-9A-Za-zÀ-ÖØ-öø-ɏЀ-ӿ"
 CUE_REACH = 32
 
-DIGITS = re.compile(r"[0-9]{2}[ ().-]{0,2}[0-9]{2}")
+DIGITS = re.compile(r"[0-9](?:[ ().-]{0,2}[0-9]){5}|[A-Za-z]{2}[0-9]{2}")
 CARD_RANGES = re.compile(
     r"4(\d{12}|\d{15}|\d{18})|(5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}|(35|6[0245])\d{14,17}"
 )
 PHONE_CUE = re.compile(r"(phone|mobile|(?<![a-z])(tel|cell|fax|call)(?![a-z])|电话|手机|致电)[^0-9]{0,14}$", re.I)
 SSN_CUE = re.compile(r"(ssn|social.security)[^0-9]{0,14}$", re.I)
 ORDER_CUE = re.compile(
-    r"(order|invoice|tracking|amount|total|订单|单号|编号|金额)[ _-]?(number|no|id|号)?[^0-9a-z\u4e00-\u9fff]{0,4}$",
+    r"(order|invoice|tracking|amount|balance|total|订单|单号|编号|金额)s?"
+    r"[ _-]?(number|no|id|号)?s?[^0-9a-z\u4e00-\u9fff]{0,4}$",
     re.I,
 )
+NOT_EMAIL = re.compile(r"^git@|\.(png|jpe?g|gif|svg|webp)$")
 SECRET_SHAPES = (
     r"sk-[\w-]{20,}+",
     r"[sr]k_(?:live|test)_\w{16,}+",
@@ -68,8 +70,10 @@ class Detector:
         for match in self.pattern.finditer(text):
             start, candidate = match.start(1), match[1]
             if self.cue or self.unless:
-                before = text[max(0, start - CUE_REACH) : start] or field[-CUE_REACH:]
-                if (self.cue and not self.cue.search(before)) or (self.unless and self.unless.search(before)):
+                before, name = text[max(0, start - CUE_REACH) : start], field[-CUE_REACH:]
+                if self.cue and not (self.cue.search(before) or self.cue.search(name)):
+                    continue
+                if self.unless and self.unless.search(before or name):
                     continue
             while candidate and self.valid and not self.valid(candidate):
                 candidate = candidate.rpartition(" ")[0] if self.trims else ""
@@ -83,8 +87,8 @@ def find(text: str, kinds: Collection[str], field: str = "") -> list[Found]:
         return []
     if not text.isascii():
         text = text.translate(FOLD)
-    detectors = [*(EMAILS if "@" in text else ()), *(SECRETS if len(text) > 15 else ())]
-    if DIGITS.search(text) or len(text) > 14:
+    detectors = [*(EMAILS if "@" in text or "%40" in text else ()), *(SECRETS if len(text) > 15 else ())]
+    if DIGITS.search(text):
         detectors += NUMBERS
     spans = [found for detector in detectors if detector.kind in kinds for found in detector.find(text, field)]
     kept: list[Found] = []
@@ -136,19 +140,17 @@ def _alone(body: str) -> re.Pattern[str]:
     return re.compile(f"(?=[0-9(]){ALONE_START}({body}){ALONE_END}", re.ASCII)
 
 
+LOCAL_PART = rf"(?<![{LETTERS}._+'-])[._+'-]*+([{LETTERS}._+'-]++"
+DOMAIN = rf"(?:[{LETTERS}-]{{1,63}}+\.){{1,8}}[A-Za-zЀ-ӿ]{{2,24}})"
 EMAILS = (
-    Detector(
-        "email",
-        re.compile(
-            rf"(?<![{LETTERS}._%+'-])[._%+'-]*+([{LETTERS}._%+'-]++@(?:[{LETTERS}-]{{1,63}}+\.){{1,8}}[A-Za-zЀ-ӿ]{{2,24}})"
-        ),
-    ),
+    Detector("email", re.compile(f"{LOCAL_PART}(?:@|%40){DOMAIN}"), lambda text: not NOT_EMAIL.search(text)),
     Detector("secret", re.compile(r"://[^\s/:@]{0,64}+:([^\s/@]{1,128}+)@")),
 )
 SECRETS = (Detector("secret", re.compile(rf"(?<![\w-])({'|'.join(SECRET_SHAPES)})", re.ASCII)),)
 NUMBERS = (
     Detector("cn_id", _whole(r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]"), _is_resident_id),
-    Detector("card", _whole(r"\d{13,19}|\d{4}(?:[ -]\d{4}){3}(?:[ -]\d{3})?"), _is_card, unless=ORDER_CUE, trims=True),
+    Detector("card", _whole(r"\d{13,19}"), _is_card, unless=ORDER_CUE),
+    Detector("card", _whole(r"\d{4}(?:[ -]\d{4}){3}(?:[ -]\d{3})?"), _is_card, trims=True),
     Detector("card", _whole(r"3\d{3}[ -]\d{6}[ -]\d{4,5}"), _is_card),
     Detector("iban", _whole(r"[A-Za-z]{2}\d\d(?: ?[A-Za-z0-9]){11,30}"), _is_iban, trims=True),
     Detector("ssn", _alone(r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}"), lambda text: ssn.is_valid(text.replace(" ", "-"))),

@@ -1,5 +1,6 @@
 """From a backend's reply to what the caller may see: fit, select, mask, cap."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,8 @@ from gateway.transports.exchange import Reply, Verdict
 from registry.definition import ALL_PERSONAL_DATA
 
 TRUNCATED = "_truncated"
-MAX_ERROR_CHARACTERS = 1000
+MAX_ERROR_BYTES = 1000
+MASKING_MARGIN = 16_384
 UNCONFIRMED_READ = "The current state is unconfirmed: say so, and do not guess it."
 UNCONFIRMED_WRITE = (
     "Whether it took effect is unconfirmed. Do not send it again or say that it was done; a person will check."
@@ -49,8 +51,7 @@ def ending_of(reply: Reply, contract: Contract, scope: str, unmasked: dict[str, 
     masker = Masker(scope, ALL_PERSONAL_DATA, reply.secrets, unmasked)
     message = f"The backend failed: {reply.cause}."
     if reply.value is not None:
-        # Masked before it is cut, or the cut could leave half a secret unrecognised.
-        message += f" It said: {jsontext.text(masker.value(reply.value))[:MAX_ERROR_CHARACTERS]}"
+        message += f" It said: {jsontext.text(cap(reply.value, MAX_ERROR_BYTES, masker.value))}"
     status, refused = Status.FAILED, reply.verdict == Verdict.REFUSED
     if not refused:
         status = Status.UNKNOWN if definition.is_write else Status.FAILED
@@ -74,7 +75,7 @@ def _success(reply: Reply, contract: Contract, masker: Masker) -> Ending:
         if not isinstance(value, dict | list):
             return Ending(Status.SUCCEEDED, message="The call succeeded. Its result has no fields, so it is withheld.")
         value = select(value, [name.split(".") for name in controls.fields])
-    value = cap(masker.value(value), controls.max_bytes)
+    value = cap(value, controls.max_bytes, masker.value)
 
     content, message = [], None
     if reply.content and controls.fields is None:
@@ -121,12 +122,16 @@ def select(value: Any, paths: list[list[str]]) -> Any:
     return {key: select(item, below[key]) for key, item in value.items() if key in below}
 
 
-def cap(value: Any, max_bytes: int) -> Any:
-    size = len(jsontext.dumps(value))
-    if size <= max_bytes:
+def cap(value: Any, max_bytes: int, mask: Callable[[Any], Any]) -> Any:
+    """Masks before the cut, which could leave half a value unrecognised; but not what lies far beyond the cut."""
+    size, reach = len(jsontext.dumps(value)), 2 * max_bytes + MASKING_MARGIN
+    value = mask(value if size <= reach else _shrink(value, reach))
+    masked_size = len(jsontext.dumps(value))
+    if size <= reach and masked_size <= max_bytes:
         return value
     capped: dict[str, Any] = {TRUNCATED: f"The result had {size} bytes. Only a part follows.", "partial": None}
-    return {**capped, "partial": _shrink(value, max_bytes - len(jsontext.dumps(capped)))}
+    budget = max_bytes - len(jsontext.dumps(capped))
+    return {**capped, "partial": value if masked_size <= budget else _shrink(value, budget)}
 
 
 def _shrink(value: Any, budget: int) -> Any:

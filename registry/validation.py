@@ -58,6 +58,9 @@ def follow(document: Any, reference: str) -> Any:
 
 def closed(schema: dict[str, Any]) -> dict[str, Any]:
     """The input schema as it is enforced: undeclared top-level arguments are refused unless it says otherwise."""
+    if "$ref" in schema:  # before draft 2019, whatever stands beside a $ref is ignored
+        beside = {keyword: value for keyword, value in schema.items() if keyword != "$ref"}
+        schema = {**beside, "allOf": [{"$ref": schema["$ref"]}, *schema.get("allOf", [])]}
     if "additionalProperties" in schema or "unevaluatedProperties" in schema:
         return schema
     properties = {**dict.fromkeys(declared_arguments(schema), True), **schema.get("properties", {})}

@@ -90,5 +90,6 @@ def spellings(presented: str) -> tuple[str, ...]:
     forms = {presented, token, quote(token, safe=""), token.replace("/", "\\/")}
     if presented.lower().startswith("basic "):
         with contextlib.suppress(ValueError):
-            forms.update(base64.b64decode(token).decode().split(":", 1)[1:])
+            pair = base64.b64decode(token).decode()  # either half may be the secret, and the other a filler such as X
+            forms.update(part for part in [pair, *pair.split(":", 1)] if len(part) >= 8)
     return tuple(sorted(filter(None, forms), key=len, reverse=True))

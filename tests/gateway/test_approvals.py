@@ -182,3 +182,18 @@ def test_a_replayed_result_marks_the_conversation_that_receives_it(world):
     world.read(conversation="first", key="k")
     world.read(conversation="second", key="k")
     assert world.refund(1, conversation="second").status_code == 202
+
+
+@pytest.mark.parametrize("left_out_of", ["read", "write"])
+def test_leaving_the_subject_out_hides_no_untrusted_result(world, left_out_of):
+    world.read_tool(), world.write_tool(approval=OVER_20)
+    world.read(conversation="c", **{"subject": None} if left_out_of == "read" else {})
+    assert world.refund(1, conversation="c", **{"subject": None} if left_out_of == "write" else {}).status_code == 202
+
+
+def test_a_rule_that_is_false_for_a_while_does_not_withdraw_a_waiting_call(world):
+    world.write_tool()
+    pending = world.refund()
+    world.grant("issue_refund", when="args.amount < 10")
+    tasks.withdraw_revoked()
+    assert world.state_of(pending)["status"] == "pending"

@@ -4,8 +4,10 @@ import pytest
 
 from audit import log
 from audit.models import Event
-from gateway import access, keys
+from common.roles import Door
+from gateway import access, calls, keys
 from gateway.models import Call
+from gateway.proposals import Caller, Proposal, Unparsed
 from registry import backends, versions
 from registry.definition import Definition
 from tests.support.world import CUSTOMER, ORDER_STATUS, api_client
@@ -188,3 +190,17 @@ def test_a_key_needs_its_secret_and_its_scope_and_sees_only_its_own_calls(world)
         keys.create_key(world.cast.admin, world.service)[1]: 200,
     }
     assert {token: api_client(token).get(path).status_code for token in tokens} == tokens
+
+
+def test_an_old_drafts_root_reference_does_not_let_undeclared_arguments_in(world):
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "$ref": "#/definitions/in"}
+    world.read_tool(input_schema=schema | {"definitions": {"in": ORDER_STATUS["input_schema"]}})
+    assert world.read().status_code == 200
+    assert world.call("get_order_status", {"order_id": "O-314", "is_admin": True}).status_code == 422
+
+
+def test_broken_json_with_broken_unicode_is_recorded(world):
+    world.read_tool()
+    proposal = Proposal("get_order_status", Unparsed('{"a": "\ud800', "cut off"), idempotency_key="k")
+    assert calls.call(Caller("support-bot", "", Door.RUN), proposal).reason == "invalid_arguments"
+    assert Event.objects.filter(kind="call.decided").exists()

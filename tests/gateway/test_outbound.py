@@ -1,4 +1,5 @@
 import gzip
+import socket
 import ssl
 import time
 from datetime import UTC, datetime, timedelta
@@ -133,3 +134,22 @@ def test_a_private_certificate_is_trusted_only_when_configured(world, configure,
         assert "certificate is not trusted" in world.read().json()["message"]
         configure(TOOLCRIB_CA_FILE=str(pem))
         assert [world.read().status_code for _ in range(2)] == [200, 200]
+
+
+def test_an_interim_reply_is_not_taken_for_the_answer(world):
+    def hint_first(request):
+        request.handler.wfile.write(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n")
+        time.sleep(0.1)
+        return request.path
+
+    world.read_tool()
+    world.backend.reply = hint_first
+    assert [world.read(order).json()["result"] for order in ("A", "B")] == ["/orders/A", "/orders/B"]
+
+
+def test_a_write_is_not_sent_late_after_a_slow_name_look_up(world, monkeypatch):
+    real = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **kwargs: time.sleep(1) or real(*args, **kwargs))
+    world.write_tool(approval={"when": "never"}, timeout_s=0.2)
+    assert world.refund().json()["reason"] == "unreachable"
+    assert not world.backend.requests

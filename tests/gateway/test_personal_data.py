@@ -84,3 +84,19 @@ def test_keys_and_numbers_are_masked_too(db):
 def test_unmasking_restores_the_text(migrated, text):
     masker = Masker("c", ALL_PERSONAL_DATA)
     assert unmask(masker.text(text), masker.placeholders, {}) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "masked"),
+    [
+        ("Payment method for this order: 4111 1111 1111 1111", True),
+        ({"phone": "Home: 4155552671"}, True),
+        ({"phone": {"number": 4155552671}}, True),
+        ("?email=customer%40example.com", True),
+        ({"id": 13812345678, "balance": 15000000000}, False),
+        ({"order_ids": ["13812345678"], "order": {"id": "4000000000006"}}, False),
+        ("/logo@2x.png and git@example.com:a/b.git", False),
+    ],
+)
+def test_what_stands_around_a_value_counts(migrated, value, masked):
+    assert (Masker("c", ALL_PERSONAL_DATA).value(value) != value) == masked

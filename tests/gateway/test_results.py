@@ -1,3 +1,4 @@
+import base64
 import time
 
 import pytest
@@ -62,7 +63,7 @@ def test_text_cannot_slip_past_the_choice_of_fields(world):
 
 @given(JSON, st.integers(256, 2000))
 def test_a_capped_result_is_marked_valid_json_within_the_limit(value, limit):
-    capped = results.cap(value, limit)
+    capped = results.cap(value, limit, lambda same: same)
     assert len(jsontext.dumps(capped)) <= limit
     assert capped == value if len(jsontext.dumps(value)) <= limit else results.TRUNCATED in capped
 
@@ -126,3 +127,26 @@ def test_a_placeholder_is_stable_in_a_conversation_and_reaches_only_an_allowed_a
     assert world.backend.requests[-1].json == {"to": "customer@example.com", "text": placeholder}
     assert world.state_of(pending)["result"] == {"email": placeholder}
     assert "example.com" not in pending.text + str(world.state_of(pending))
+
+
+def test_a_refusal_never_quotes_the_value_behind_a_placeholder(world):
+    closed = {"type": "object", "properties": {"name": {}}, "additionalProperties": False}
+    world.read_tool(), world.publish("send", SEND, input_schema={"type": "object", "properties": {"to": closed}})
+    world.backend.reply = "customer@example.com"
+    placeholder = world.read(conversation="c").json()["result"]
+    assert placeholder in world.call("send", {"to": {placeholder: 1}}, conversation="c").json()["message"]
+
+
+def test_a_key_given_as_a_basic_user_name_is_hidden_and_its_filler_is_not(world):
+    backends.set_credential(world.cast.admin, world.shop, "Basic " + base64.b64encode(b"key-12345678:X").decode())
+    world.read_tool()
+    world.backend.reply = "key-12345678 sent XL"
+    assert world.read().json()["result"] == "[CREDENTIAL] sent XL"
+
+
+def test_a_result_far_past_the_cap_is_still_masked_up_to_the_cut(world):
+    world.read_tool(result={"max_bytes": 500})
+    world.backend.reply = "customer@example.com " * 20_000
+    partial = world.read().json()["result"]["partial"]
+    assert partial.startswith("[EMAIL_")
+    assert "customer" not in partial

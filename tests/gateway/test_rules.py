@@ -61,6 +61,9 @@ def test_a_truthy_value_is_not_true(world):
         (314, "Refund O-314", False),
         (["a", "b"], "a and b", True),
         (["a", "c"], "a and b", False),
+        ([], "anything", False),
+        (None, "null", False),
+        ({"O-999": "a"}, "a", False),
     ],
 )
 def test_a_grounded_value_occurs_whole(value, text, grounded):

@@ -8,7 +8,7 @@ from django.utils import timezone
 from audit.models import Event
 from common import triggers
 from common.errors import Forbidden, Refused
-from gateway import approvals, calls, settlement, tasks
+from gateway import access, approvals, calls, settlement, tasks
 from gateway.models import Call
 from tests.support.threads import at_once
 from tests.support.world import ORDER_STATUS, api_client
@@ -146,3 +146,18 @@ def test_the_database_refuses_to_start_a_call_again(world):
     world.refund()
     with pytest.raises(IntegrityError):
         Call.objects.update(status="pending")
+
+
+def test_a_pause_does_not_make_a_waiting_write_look_refused(world):
+    world.write_tool()
+    first = world.refund().json()
+    access.pause_writes(world.cast.admin, True)
+    assert world.refund().json() == first
+
+
+def test_writes_about_the_same_new_people_in_any_order_do_not_deadlock(world):
+    schema = {"type": "object", "properties": {"people": {"type": "array"}}}
+    world.write_tool(approval=UNASKED, input_schema=schema, about=["args.people"])
+    people = [f"person-{number}" for number in range(40)]
+    replies = at_once(2, lambda index: world.call("issue_refund", {"people": people[:: 1 if index else -1]}))
+    assert [reply.status_code for reply in replies] == [200, 200]
