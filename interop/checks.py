@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -105,8 +106,10 @@ def schemathesis(install: Install) -> Results:
         )
         command = [program, "--config-file", settings, "run", f"{install.url}/api/schema"]
         done = subprocess.run(command, env=env, cwd=install.folder, capture_output=True, text=True)
-    summary = next((line.strip() for line in done.stdout.splitlines() if " generated" in line), "")
-    yield _result(f"schemathesis: {summary}", not done.returncode, done.stdout + done.stderr)
+    cases = re.search(r"(\d+) generated", done.stdout)
+    yield _result(
+        f"schemathesis: {cases[1] if cases else 'no'} cases", cases and not done.returncode, done.stdout + done.stderr
+    )
 
 
 def _result(name: str, passed: object, detail: object) -> tuple[str, str | None]:
