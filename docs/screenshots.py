@@ -19,9 +19,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from unittest import mock
+from urllib.parse import urljoin
 
 import django
 import httpx2
+from django.urls import reverse
 from playwright.sync_api import sync_playwright
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +44,11 @@ def demo(home: str) -> Iterator[dict[str, str]]:
     """Yields what it printed: `Admin`, `Key` and a password for each role."""
     for name in [*filter(re.compile("TOOLCRIB_|ANTHROPIC_|OPENAI_|DATABASE_URL|REDIS_URL").match, os.environ)]:
         del os.environ[name]
-    os.environ.update(TOOLCRIB_HOME=home, DJANGO_SETTINGS_MODULE="toolcrib.settings")
+    os.environ.update(
+        TOOLCRIB_HOME=home,
+        TOOLCRIB_CHECKPOINT_FILE=f"{home}/checkpoints.jsonl",
+        DJANGO_SETTINGS_MODULE="toolcrib.settings",
+    )
     with subprocess.Popen(
         [sys.executable, "-m", "toolcrib", "demo"], cwd=ROOT, stdout=subprocess.PIPE, text=True
     ) as running:
@@ -99,7 +105,6 @@ def propose_a_breaking_change() -> int:
     written["input_schema"]["properties"]["order_id"]["pattern"] = "^O-31[0-4]$"
     written["input_schema"]["properties"]["language"] = {"type": "string", "enum": ["en", "de"]}
     written["result"]["fields"].remove("note")
-    written["result"]["fields"].append("margin")
     draft = versions.save_draft(
         owner, "get_order_status", "support", Definition.model_validate(written), "Adds the customer's language."
     )
@@ -110,7 +115,8 @@ def furnish(printed: dict[str, str]) -> dict[str, str]:
     """Adds the traffic, and gives each picture's path in the admin."""
     sys.path.insert(0, str(ROOT))
     django.setup()
-    from common.roles import SHELL, Role
+    from audit import checkpoints, verify
+    from common.roles import SHELL, Actor, Door, Role
     from gateway.models import Call
     from toolcrib import accounts
 
@@ -120,11 +126,13 @@ def furnish(printed: dict[str, str]) -> dict[str, str]:
     for _ in range(5):
         httpx2.post(f"{api}/runs", json=question, headers=headers, trust_env=False).raise_for_status()
     accounts.save_account(SHELL, "admin", [Role.ADMIN, Role.REVIEWER, Role.APPROVER], ["support"])
+    verify.verify(Actor.named("auditor", Door.COMMAND))
+    checkpoints.ship()
     refund = Call.objects.filter(tool="issue_refund", status="succeeded").exclude(approver="").latest("id")
     return {
-        "review": f"registry/version/{propose_a_breaking_change()}/change/",
-        "call": f"audit/calls/{refund.pk}/",
-        "home": "",
+        "review": reverse("admin:registry_version_change", args=[propose_a_breaking_change()]),
+        "call": reverse("admin:call_story", args=[refund.pk]),
+        "home": reverse("admin:index"),
     }
 
 
@@ -134,12 +142,14 @@ def photograph(printed: dict[str, str], paths: dict[str, str]) -> None:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         for name, role in {"review": "reviewer", "call": "auditor", "home": "admin"}.items():
             page = browser.new_page(viewport={"width": 1360, "height": 900}, device_scale_factor=1.5)
-            page.goto(printed["Admin"] + paths[name])
+            page.set_default_timeout(120_000)
+            page.goto(urljoin(printed["Admin"], paths[name]))
             page.get_by_label("Username").fill(role)
             page.get_by_label("Password").fill(printed[role])
             page.get_by_role("button", name="Log in").click()
             page.get_by_role("navigation", name="Main").wait_for()
-            page.wait_for_load_state("networkidle")
+            response = page.reload(wait_until="networkidle")
+            assert response and response.ok, f"{paths[name]} did not open"
             page.screenshot(path=ROOT / "docs" / "images" / f"{name}.png")
 
 

@@ -30,7 +30,7 @@ class RoleAdmin(ModelAdmin):
     empty: ClassVar[str] = "Nothing here yet."
     list_actions: ClassVar[Sequence[type[Action]]] = ()  # with no target, such as adding one
     object_actions: ClassVar[Sequence[type[Action]]] = ()
-    facts: ClassVar[Sequence[str]] = ()  # named as in `list_display`; the detail page's first card
+    facts: ClassVar[Sequence[Any]] = ()  # named as in `list_display`; the detail page's first card
     detail_template: ClassVar[str] = "admin/detail.html"
 
     actions = None
@@ -144,7 +144,9 @@ class RoleAdmin(ModelAdmin):
         field, _, value = lookup_field(name, target, self)
         if field and field.choices:
             value = dict(field.flatchoices).get(value, value)
-        return capfirst(label_for_field(name, self.model, self)), display_for_value(value, self.empty_value_display)
+        return capfirst(str(label_for_field(name, self.model, self))), display_for_value(
+            value, self.empty_value_display
+        )
 
     def _open_to(self, request: HttpRequest) -> list[type[Action]]:
         return [kind for kind in self.object_actions if actor_of(request).has(*kind.roles)]

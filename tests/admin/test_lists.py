@@ -1,6 +1,7 @@
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from agents import runs
 from gateway import access, grants, keys
 from gateway.terms import Terms
 from registry import backends, revocation
@@ -24,6 +25,7 @@ def grow(scene, number):
     world.publish(name, REFUND)
     revocation.revoke(cast.admin, world.publish(name, REFUND, input_schema=ORDER_STATUS["input_schema"], breaking=True))
     submitted(cast.owner, name, input_schema=with_argument("more"))
+    runs.start_test(cast.owner, scene.agent, "support-bot", runs.Opening(name, None, {}))
     world.refund(number + 1)
     world.backend.reply = None
     world.call("send_voucher", {"order_id": name, "amount": 1})

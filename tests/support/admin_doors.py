@@ -64,7 +64,8 @@ def tool_list():
 
 
 def doors(scene):
-    return deciding(scene) | tools(scene) | backends(scene) | access(scene) | people(scene) | auditing(scene)
+    parts = (deciding, tools, backends, access, people, auditing, hosting)
+    return {name: door for part in parts for name, door in part(scene).items()}
 
 
 def deciding(scene):
@@ -186,4 +187,32 @@ def auditing(scene):
         "audit_hold_place": Door(ADMIN, post=reason),
         "audit_hold_release": Door(ADMIN, scene.hold, {}),
         "audit_erase": Door(ADMIN, post=erasure),
+    }
+
+
+def hosting(scene):
+    agent = {"name": "sales", "model": "llm", "max_steps": 3, "answer_checks": "flag"}
+    model = {"name": "other", "api": "anthropic", "model": "scripted", "base_url": scene.model.base_url, "timeout_s": 9}
+    webhook = {"name": "siem", "url": scene.webhook.url, "topics": "audit.alert", "active": "on"}
+    return {
+        **rows("agents_agent", ALL, scene.agent, history=True),
+        "agents_agent_add": Door(ADMIN, post=agent),
+        "agents_agent_edit": Door(ADMIN, scene.agent, agent),
+        "agents_agent_test": Door(OWNER, scene.agent, {"input": "Hello.", "service": "support-bot"}),
+        **rows("agents_modelconnection", ALL, scene.model, history=True),
+        "agents_modelconnection_add": Door(ADMIN, post=model),
+        "agents_modelconnection_edit": Door(ADMIN, scene.model, model),
+        "agents_modelconnection_revoke": Door(ADMIN, scene.model, {}),
+        "agents_modelconnection_bulk_revoke": bulk(ADMIN, scene.model),
+        **rows("agents_run", ANY_OWNER | AUDITOR, scene.run),
+        "agents_run_reveal": Door(AUDITOR, scene.run, {"reason": "A complaint."}),
+        "agents_run_message": Door({"owner"}, scene.run, {"input": "And then?"}),
+        "agents_run_cancel": Door(OWNER, scene.queued_run, {}),
+        "agents_run_bulk_cancel": bulk(OWNER, scene.queued_run, {"other_owner"}),
+        **rows("common_webhook", ADMIN, scene.webhook),
+        "common_webhook_add": Door(ADMIN, post=webhook),
+        "common_webhook_edit": Door(ADMIN, scene.webhook, webhook),
+        "common_webhook_secret": Door(ADMIN, scene.webhook, {}),
+        "common_webhook_resend": Door(ADMIN, scene.webhook, {}, changes=False),
+        "common_webhook_remove": Door(ADMIN, scene.webhook, {}),
     }

@@ -5,12 +5,15 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.utils import timezone
 
+from agents import configuration, loop, runs, webhooks
+from agents.scripted import Use
 from audit import holds, seals
 from common.roles import Role
 from gateway import access, keys
 from gateway.models import Call, Grant, SubjectBlock
 from registry import backends, deprecation, review, revocation, versions
 from registry.definition import Definition
+from tests.support.hosted import once
 from tests.support.mcp_servers import Scripted
 from tests.support.world import ORDER_STATUS, REFUND
 
@@ -37,12 +40,14 @@ def call_of(reply):
 
 
 class Scene:
-    def __init__(self, world, mcp_server, text=MARKUP):
+    def __init__(self, hosted, mcp_server, text=MARKUP):
+        world = hosted.world
         self.world, self.cast, self.text = world, world.cast, text
         self.everything = world.cast.add("everything", *Role, teams=["support"])
         self.add_tools()
         self.add_access(mcp_server)
         self.add_calls()
+        self.add_runs(hosted)
         seals.seal()
 
     def add_tools(self):
@@ -97,3 +102,14 @@ class Scene:
         self.unknown = call_of(world.call("send_voucher", {"order_id": text, "amount": 5}, **said))
         world.backend.reply = {text: text}
         assert [call.status for call in (self.call, self.pending, self.unknown)] == ["succeeded", "pending", "unknown"]
+
+    def add_runs(self, hosted):
+        admin, text = self.cast.admin, self.text
+        hosted.script = once([Use("get_order_status", {"order_id": "O-314", text: text})], text)
+        self.agent = hosted.agent(system=text, tools=["get_order_status"])
+        self.model = hosted.connection
+        configuration.set_model_key(admin, self.model, "the-model-key")
+        self.webhook = webhooks.save_webhook(admin, "alerts", self.world.backend.url, ["run.finished"])
+        opening = runs.Opening(text, None, {})
+        self.run, self.queued_run = (runs.start_test(self.cast.owner, self.agent, "support-bot", opening) for _ in "ab")
+        loop.advance(str(self.run.pk))

@@ -7,6 +7,7 @@ from django.contrib import auth
 from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView
+from django.core.exceptions import NON_FIELD_ERRORS
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 
@@ -56,7 +57,7 @@ class Login(LoginView):
 
     def form_invalid(self, form: Any) -> HttpResponse:
         response = super().form_invalid(form)
-        if form.has_error(forms.forms.NON_FIELD_ERRORS, "throttled"):
+        if form.has_error(NON_FIELD_ERRORS, "throttled"):
             response.status_code, response["Retry-After"] = 429, throttle.WINDOW.seconds
         return response
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http import HttpRequest
-from django.urls import NoReverseMatch
 
 from common import revision
 from common.admin import actor_of, site
@@ -68,12 +67,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
 
 
 def _entries(request: HttpRequest, entries: list[tuple[str, str, str]], counts: dict[str, int]) -> list[dict[str, Any]]:
-    found = []
-    for label, icon, name in entries:
-        try:
-            url = open_url(request, name)
-        except NoReverseMatch:
-            continue
-        if url:
-            found.append({"label": label, "icon": icon, "name": name, "url": url, "count": counts.get(name)})
-    return found
+    return [
+        {"label": label, "icon": icon, "name": name, "url": url, "count": counts.get(name)}
+        for label, icon, name in entries
+        if (url := open_url(request, name))
+    ]
