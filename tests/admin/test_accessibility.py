@@ -19,8 +19,8 @@ AUDIT = """async () => {
 def test_axe_finds_nothing_serious_and_no_page_asks_another_host(scene, cast, page_as, server):
     client, by_template = cast.client(scene.everything), {}
     for name, door in doors(scene).items():
-        by_template.setdefault(str(getattr(client.get(door.url(name)), "template_name", "")), door.url(name))
-    del by_template[""]  # the bulk actions, which redirect a GET
+        if (response := client.get(door.url(name))).status_code == 200:
+            by_template.setdefault(str(response.template_name), door.url(name))
     page, faults = page_as(scene.everything), []
     page.add_init_script(AXE)
     page.on("request", lambda request: request.url.startswith(server) or faults.append(request.url))

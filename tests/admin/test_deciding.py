@@ -84,7 +84,11 @@ def test_the_revoke_dialog_says_what_it_will_stop(world, cast):
 
     dialog = cast.client(cast.owner).get(f"/admin/registry/tool/{tool.pk}/revoke/").text
 
-    for sentence in ("granted to support-bot", "1 call in the last 24 hours", "1 call that waits for approval"):
+    for sentence in (
+        "granted to support-bot",
+        "1 finished call in the last 24 hours",
+        "1 call that waits for approval",
+    ):
         assert sentence in dialog
 
 

@@ -126,7 +126,7 @@ class EditGrant(GrantAction):
 
 
 class MoveGrant(GrantAction):
-    name, label, icon, in_rows, in_bulk = "move", "Upgrade", "upgrade", True, True
+    name, label, icon, in_rows, in_bulk = "move", "Move to newest", "upgrade", True, True
 
     def applies(self) -> bool:
         return standing_of(self.target).newer is not None

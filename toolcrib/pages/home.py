@@ -17,6 +17,7 @@ from toolcrib.pages.traffic import PERIODS, Traffic, bars
 def home(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"items": waiting.items(actor_of(request)), "integrity": integrity.summary()}
     if not Call.objects.exists():
+        context["lead"] = "Three steps lead to the first call. After it, this page shows your traffic."
         context["done"] = {
             "tools": Version.objects.exclude(submitted_at=None).exists(),
             "review": Version.objects.exclude(published_at=None).exists(),

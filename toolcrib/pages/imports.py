@@ -81,6 +81,7 @@ class Import(Importer):
         document = importing.parse(content, filename)
         self.shown_form.data = {**self.request.POST.dict(), "packed": _pack(content), "filename": filename}
         self.shown_form.fields["file"].required = False
+        self.shown_form["file"].label = f"Instead of {filename}"
         url = data.get("url") or None
         return importing.import_tools(self.actor, document, data["backend"], data["team"], url=url, **options)
 

@@ -140,9 +140,6 @@ class KeyAdmin(RoleAdmin):
     object_actions = [Rotate, RevokeKey]
     facts = ["service", "standing", "may", "created", "created_by", "expires"]
 
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
-        return super().get_search_results(request, queryset, keys.prefix_of(search_term.strip()) or search_term)
-
     def buttons(self, request: HttpRequest, target: Any = None, *, in_row: bool = False) -> list[Button]:
         found = super().buttons(request, target, in_row=in_row)
         if target and not in_row:

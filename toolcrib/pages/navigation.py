@@ -10,7 +10,7 @@ from common.templatetags.crib import open_url
 from toolcrib.pages import waiting
 
 JOBS = {
-    "": [("Home", "home", "index")],
+    "": [("Home", "home", "index"), ("Incident", "emergency_home", "incident")],
     "Decide": [
         ("Reviews", "rate_review", "reviews"),
         ("Approvals", "approval", "approvals"),
@@ -38,7 +38,6 @@ JOBS = {
         ("Holds and erasure", "gavel", "audit_holds"),
     ],
     "Administer": [
-        ("Incident", "emergency_home", "incident"),
         ("People", "group", "auth_user_changelist"),
         ("Webhooks", "webhook", "common_webhook_changelist"),
     ],

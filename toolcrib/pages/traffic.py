@@ -113,7 +113,7 @@ def calls_this_week(field: str) -> Counter[str]:
 def at_stake(**only: Any) -> list[str]:
     """What a revocation would interrupt, for its dialog."""
     calls = sum(row["calls"] for row in tallies(since=timezone.now() - 24 * HOUR, **only))
-    return [f"It had {calls:,} call{pluralize(calls)} in the last 24 hours.", *waiting_calls(**only)]
+    return [f"It had {calls:,} finished call{pluralize(calls)} in the last 24 hours.", *waiting_calls(**only)]
 
 
 def waiting_calls(**only: Any) -> list[str]:

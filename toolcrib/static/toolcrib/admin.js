@@ -27,6 +27,11 @@ async function copy(button) {
   setTimeout(() => (label.textContent = "Copy"), 2000);
 }
 
+document.addEventListener("alpine:initialized", () => {
+  // Unfold hides the page until now. With many roles, the sidebar is taller than a laptop's screen.
+  requestAnimationFrame(() => document.querySelector(".tc-side [aria-current]")?.scrollIntoView({ block: "nearest" }));
+});
+
 document.addEventListener("click", (event) => {
   const hit = (selector) => event.target.closest(selector);
   let found;
