@@ -220,12 +220,14 @@ def test_there_is_no_stream_and_no_unknown_revision(world):
 
 def test_slow_calls_do_not_wait_for_one_another(world, server):
     world.read_tool(timeout_s=120)
-    all_arrived = threading.Barrier(60, timeout=100)
+    all_arrived = threading.Barrier(200, timeout=100)
     world.backend.reply = lambda request: {"place": all_arrived.wait()}
-    door = Door(api_client(world.token, server), MODERN)
-    with ThreadPoolExecutor(60) as pool:
-        results = list(pool.map(lambda _: door.read(), range(60)))
-    assert sorted(result["structuredContent"]["place"] for result in results) == list(range(60))
+    limits = httpx2.Limits(max_connections=None)
+    api = httpx2.Client(base_url=server, headers=world.api.headers, limits=limits, trust_env=False, timeout=120)
+    door = Door(api, MODERN)
+    with api, ThreadPoolExecutor(200) as pool:
+        results = list(pool.map(lambda _: door.read(), range(200)))
+    assert sorted(result["structuredContent"]["place"] for result in results) == list(range(200))
 
 
 def test_a_web_process_starts_without_the_sdk():
