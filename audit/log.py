@@ -1,7 +1,5 @@
 """Appending to the log, and opening its payloads."""
 
-import hmac
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
@@ -56,7 +54,7 @@ def rows(
     )
     found = [db.Row("audit_event", event)]
     if payload is not None:
-        salted = os.urandom(digests.SALT_BYTES) + jsontext.dumps(payload)
+        salted = keys.random_bytes(digests.SALT_BYTES) + jsontext.dumps(payload)
         event["payload_digest"] = digests.payload_digest(salted)
         ciphertext = keys.encrypt(salted, event_id.bytes)
         found.append(db.Row("audit_payload", {"event_id": event_id, "ciphertext": ciphertext}))
@@ -66,7 +64,7 @@ def rows(
 
 
 def mac(secret: keys.Secret, digest: bytes) -> str:
-    return f"{secret.id}:{hmac.digest(secret.mac_key, digest, 'sha256').hex()}"
+    return f"{secret.id}:{keys.mac(secret.mac_key, digest).hex()}"
 
 
 def payloads(event_ids: Iterable[UUID | None]) -> dict[UUID, dict[str, Any]]:

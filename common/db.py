@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import connection, connections, transaction
+from psycopg import errors, pq
 
 
 class Row(NamedTuple):
@@ -66,11 +67,14 @@ def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
     for row in rows:
         params += row.values.values()
     with database.wrap_database_errors:
-        if database.connection is not None:
-            return _execute(database.connection, sql, params)
+        if (raw := database.connection) is not None:
+            if not raw.autocommit and not raw.pgconn.transaction_status:
+                raw.execute("")  # psycopg sends BEGIN only with a transaction's first statement
+            return _execute(raw, sql, params)
         # Borrowing straight from the pool skips Django's per-connection set-up, a large share of a call's time.
         pool = database.pool
-        pool.open()
+        if pool.closed:
+            pool.open()
         borrowed = pool.getconn()
         try:
             return _execute(borrowed, sql, params)
@@ -78,14 +82,26 @@ def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
             pool.putconn(borrowed)
 
 
-def _execute(raw: Any, sql: str, params: list[Any]) -> bool:
-    from psycopg import RawCursor
+def _execute(raw: Any, sql: bytes, params: list[Any]) -> bool:
+    """Through libpq itself, which waits in one step. A cursor takes and gives up the GIL several times."""
+    prepared = vars(raw).setdefault("toolcrib_statements", {})
+    if sql not in prepared:
+        name = b"toolcrib_%d" % len(prepared)
+        _checked(raw.pgconn.prepare(name, sql))
+        prepared[sql] = name
+    binary = [type(value) is bytes for value in params]
+    values = [value if value is None or type(value) is bytes else str(value).encode() for value in params]
+    return _checked(raw.pgconn.exec_prepared(prepared[sql], values, binary)).ntuples > 0
 
-    return RawCursor(raw).execute(sql, params, prepare=True).rowcount > 0
+
+def _checked(result: Any) -> Any:
+    if result.status not in (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK):
+        raise errors.error_from_result(result)
+    return result
 
 
 @lru_cache(maxsize=256)
-def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple[str, ...]], ...]) -> str:
+def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple[str, ...]], ...]) -> bytes:
     parts = ["g0 AS (SELECT 1)"]
     for index, (sql, suffix) in enumerate(guards):
         parts.append(f"g{index + 1} AS ({sql} AND EXISTS (SELECT 1 FROM g{index}) {suffix})")
@@ -93,7 +109,7 @@ def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple
     for index, (table, columns) in enumerate(rows):
         parts.append(f"r{index} AS ({_insert_into(table, columns)} FROM {passed})")
     first, *rest = f"WITH {', '.join(parts)} SELECT 1 FROM {passed}".split("%s")
-    return first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))
+    return (first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))).encode()
 
 
 def _insert_into(table: str, columns: Sequence[str]) -> str:

@@ -1,9 +1,9 @@
 """The ring of secrets, and the keys derived from each. Nothing here touches the database."""
 
 import contextlib
-import hmac
 import os
 import secrets
+import ssl
 import tempfile
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hmac import HMAC
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -22,6 +23,22 @@ CIPHER_FORMAT = b"\x01"
 
 class Unreadable(Exception):
     """A ciphertext that no secret in the ring opens."""
+
+
+# `os.urandom` and `hmac.digest` give up the GIL, and with many threads that costs more than their work does.
+random_bytes = ssl.RAND_bytes
+
+
+def mac(key: bytes, message: bytes) -> bytes:
+    """HMAC-SHA-256."""
+    state = _keyed(key).copy()
+    state.update(message)
+    return state.finalize()
+
+
+@cache
+def _keyed(key: bytes) -> HMAC:
+    return HMAC(key, hashes.SHA256())
 
 
 class Secret:
@@ -62,7 +79,7 @@ def session_secret() -> str:
 
 def encrypt(plaintext: bytes, context: bytes) -> bytes:
     """Format (1 byte), secret's id (4), seed (16), AES-256-GCM ciphertext. `context` ties it to its place."""
-    secret, seed = newest(), os.urandom(16)
+    secret, seed = newest(), random_bytes(16)
     header = CIPHER_FORMAT + bytes.fromhex(secret.id) + seed
     return header + _cipher(secret, seed).encrypt(bytes(12), plaintext, header + context)
 
@@ -84,7 +101,7 @@ def encrypted_with(stored: bytes) -> str:
 
 def _cipher(secret: Secret, seed: bytes) -> AESGCM:
     # A key per message: random nonces under one key would be safe for only 2^32 messages.
-    return AESGCM(hmac.digest(secret.encryption_key, seed, "sha256"))
+    return AESGCM(mac(secret.encryption_key, seed))
 
 
 def _embedded_secrets() -> list[str]:

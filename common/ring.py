@@ -1,6 +1,5 @@
 """Ties the ring of secrets to the database that it protects."""
 
-import hmac
 from functools import cache
 
 from django.core.exceptions import ImproperlyConfigured
@@ -34,11 +33,8 @@ def endorsement_message(number: int, public_key: str) -> bytes:
 
 def blind(*parts: str | bytes) -> str:
     """A keyed digest, for finding a row by a value that may not be stored in clear. It survives key rotation."""
-    digest = hmac.new(_index_key(), digestmod="sha256")
-    for part in parts:
-        data = part.encode() if isinstance(part, str) else part
-        digest.update(len(data).to_bytes(8) + data)
-    return digest.hexdigest()[:40]
+    encoded = [part.encode() if isinstance(part, str) else part for part in parts]
+    return keys.mac(_index_key(), b"".join([len(data).to_bytes(8) + data for data in encoded])).hex()[:40]
 
 
 @cache

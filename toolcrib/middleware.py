@@ -1,5 +1,4 @@
 import re
-import secrets
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -8,6 +7,7 @@ from django.urls import Resolver404, resolve
 
 from common.api import Problem
 from common.context import request_id
+from common.keys import random_bytes
 
 View = Callable[[HttpRequest], HttpResponse]
 SAFE_ID = re.compile(r"[A-Za-z0-9_.-]{8,64}")
@@ -17,7 +17,7 @@ KEYED_PATHS = ("/api/v1/", "/mcp")
 def identify_request(get_response: View) -> View:
     def middleware(request: HttpRequest) -> HttpResponse:
         offered = request.META.get("HTTP_X_REQUEST_ID", "")
-        identifier = offered if SAFE_ID.fullmatch(offered) else secrets.token_hex(8)
+        identifier = offered if SAFE_ID.fullmatch(offered) else random_bytes(8).hex()
         request_id.set(identifier)
         response = get_response(request)
         response["X-Request-Id"] = identifier

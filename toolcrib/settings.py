@@ -127,7 +127,6 @@ else:
     DATABASES = {"default": env.db_url("DATABASE_URL")}
     DATABASES["default"]["OPTIONS"] = {
         "connect_timeout": 5,
-        "prepare_threshold": 2,
         "pool": {"min_size": 1, "max_size": env.int("TOOLCRIB_DB_CONNECTIONS", 8), "timeout": 10},
         **DATABASES["default"].get("OPTIONS", {}),
     }
