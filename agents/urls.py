@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import path
 
 from agents.api import CancelView, MessagesView, RunsView, RunView
 
@@ -7,5 +7,4 @@ urlpatterns = [
     path("api/v1/runs/<uuid:id>", RunView.as_view()),
     path("api/v1/runs/<uuid:id>/messages", MessagesView.as_view()),
     path("api/v1/runs/<uuid:id>/cancel", CancelView.as_view()),
-    path("", include("gateway.turns.urls")),
 ]

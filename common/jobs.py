@@ -14,7 +14,7 @@ Work = TypeVar("Work", bound=Callable[..., Any])
 
 PERIODS: dict[str, float] = {}
 # Jobs that wait on other people's servers get a queue of their own, so a backlog of them cannot starve the sealer.
-SLOW = {"agents.advance", "gateway.send_approved", "gateway.reconcile", "common.deliver"}
+SLOW = {"agents.advance", "gateway.send_approved", "gateway.reconcile", "common.deliver", "toolcrib.check_drift"}
 
 
 def job(name: str, *, every: float | None = None) -> Callable[[Work], Work]:

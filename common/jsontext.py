@@ -50,11 +50,11 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value).decode()
 
 
-def flaw(value: Any) -> str | None:
+def flaw(value: Any, name: str = "") -> str | None:
     """Why this value would not mean the same to a rule, a person and a backend; None if it would."""
     path: list[str] = []
     cause = _flaw(value, path)
-    where = "".join(reversed(path)).removeprefix(".")[:200]
+    where = (name + "".join(reversed(path))).removeprefix(".")[:200]
     return cause and cause.replace("HERE", f"`{where}`" if where else "the value", 1)
 
 

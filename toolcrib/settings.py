@@ -167,6 +167,7 @@ REST_FRAMEWORK: dict[str, Any] = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Toolcrib",
     "VERSION": "1",
+    "DEFAULT_GENERATOR_CLASS": "toolcrib.operations.openapi.Generator",
     "OAS_VERSION": "3.1.0",
     "SERVE_INCLUDE_SCHEMA": False,
     "SWAGGER_UI_DIST": "SIDECAR",
