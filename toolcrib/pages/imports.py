@@ -24,7 +24,7 @@ from toolcrib.pages.forms import Name, offer, teams_of
 
 class OptionsForm(forms.Form):
     team = Name(label="Team", help_text="It gets the new tools.")
-    prefix = Name(label="Prefix", required=False, help_text="Put before each name, as in shop_.")
+    name_prefix = Name(label="Prefix", required=False, help_text="Put before each name, as in shop_.")
     grant = Name(
         label="Service", required=False, help_text="It is granted every imported tool, once that is published."
     )
@@ -52,7 +52,7 @@ class Importer(Action):
 
     def run(self, data: dict[str, Any]) -> HttpResponseBase:
         preview = self.request.POST.get("step") != "import"
-        outcome = self.bring_in(data, grant=data["grant"] or None, prefix=data["prefix"], dry_run=preview)
+        outcome = self.bring_in(data, grant=data["grant"] or None, prefix=data["name_prefix"], dry_run=preview)
         counts = Counter(tool.change for tool in outcome.tools)
         submitted = counts.total() - counts[Change.SKIPPED] - counts[Change.UNCHANGED]
         if preview:
