@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench chaos interop screenshots
+.PHONY: install demo test lint bench bench-audit chaos interop screenshots
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-audit: install
+	$(BIN)/python -m benchmarks.servers $(BIN)/python -m benchmarks.audit_scale $(ARGS)
 
 chaos: install
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
