@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -109,6 +110,7 @@ def test_an_auditor_logs_in_by_keyboard_finds_a_refusal_and_reveals_it(world, ca
     expect(page.get_by_text("O-271").first).to_be_visible()
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl on PATH")
 def test_a_new_keys_curl_line_works_until_the_key_is_revoked_from_its_row(world, cast, page_as):
     world.read_tool()
     page = page_as(cast.admin, permissions=["clipboard-read", "clipboard-write"])
