@@ -13,7 +13,8 @@ CALL_KEY = "toolcrib/call"
 def summary(outcome: Outcome) -> dict[str, Any]:
     """The call without its result, for programs."""
     found = {"id": str(outcome.id), "version": outcome.version, "status": outcome.status, "reason": outcome.reason}
-    return found | {"replayed": outcome.replayed}
+    approval = {"approval": jsontext.loads(jsontext.dumps(outcome.approval))} if outcome.approval else {}
+    return found | {"replayed": outcome.replayed} | approval
 
 
 def tool_result(outcome: Outcome, definition: Definition | None) -> dict[str, Any]:
@@ -23,7 +24,8 @@ def tool_result(outcome: Outcome, definition: Definition | None) -> dict[str, An
     unfit = schema and schema.get("type") == "object" and (not isinstance(value, dict) or TRUNCATED in value)
     if outcome.status != Status.SUCCEEDED or unfit:
         call = outcome.public() | {"retry_after_s": outcome.retry_after}
-        told = {name: part for name, part in call.items() if part is not None and name != "content"}
+        # Not `approval`: its summary is for the end user, and may hold values that the model knows only masked.
+        told = {name: part for name, part in call.items() if part is not None and name not in ("content", "approval")}
         return {"content": [_text(told)], "isError": True}
 
     content = [_text(part) for part in (value, outcome.message) if part is not None] + outcome.content

@@ -1,10 +1,12 @@
 """The SDK's server, with Toolcrib's two methods."""
 
+import contextlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.db import Error as DatabaseError
 from django.http import HttpRequest
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel.server import Server
@@ -76,7 +78,9 @@ async def call_tool(ctx: Context, params: CallToolRequestParams) -> CallToolResu
     exchange.decided = True
     if outcome.reason == Reason.UNKNOWN_TOOL:
         raise MCPError(INVALID_PARAMS, outcome.message or "Unknown tool.", results.summary(outcome))
-    offer = snapshot.cached().offer(exchange.caller.service, params.name)
+    offer = None
+    with contextlib.suppress(DatabaseError):  # the call may have been sent, so its outcome must get back
+        offer = snapshot.cached().offer(exchange.caller.service, params.name)
     exchange.verbatim = results.tool_result(outcome, offer.definition if offer else None)
     return CallToolResult(content=[], _meta={results.CALL_KEY: results.summary(outcome)})
 

@@ -101,7 +101,8 @@ def test_numbers_keep_their_digits_both_ways(world, door):
 def test_asking_again_gives_the_state_then_the_result_and_sends_once(world, door, worker):
     world.write_tool(output_schema=STATUS)
     first = told(door.refund())
-    assert (first["status"], first["approval"]["by"]) == ("pending", "staff")
+    assert (first["status"], "approval" in first) == ("pending", False), "a summary may hold unmasked values"
+    assert door.refund()["_meta"]["toolcrib/call"]["approval"]["by"] == "staff"
     assert "again later" in first["message"]
     assert told(door.refund())["id"] == first["id"]
 

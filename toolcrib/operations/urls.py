@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import path
 
 from toolcrib.operations import health, metrics, reference
 
@@ -8,5 +8,4 @@ urlpatterns = [
     path("metrics", metrics.metrics),
     path("api/schema", reference.schema, name="api_schema"),
     path("api/docs", reference.page, name="api_docs"),
-    path("", include("gateway.mcp.urls")),
 ]
