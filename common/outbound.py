@@ -1,25 +1,29 @@
-"""Outbound HTTP: checked addresses, no redirects, no retries, one deadline and a limit on decompressed bytes."""
+"""Outbound HTTP: checked addresses, no redirects, no retries, one deadline and a limit on decompressed bytes.
 
-import contextlib
-import http.client
+It is built on llhttp's parser, not on a client library, because a write must know whether its request left, and because
+`http.client` took a third of a call's CPU time.
+"""
+
+import re
 import socket
 import ssl
-import threading
 import time
-from collections import defaultdict, deque
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
 
+import httptools
 from django.conf import settings
-from urllib3 import connection, exceptions
+from django.utils.datastructures import CaseInsensitiveMapping
 
-from common import addresses
+from common import addresses, links
 
-IDLE_PER_ORIGIN = 256
-CHUNK = 1 << 16
-Origin = tuple[str, str, int]
+CHUNK = MAX_HEAD_BYTES = 1 << 16
+OURS = ("host", "content-length", "transfer-encoding")
+REQUEST_LINE = re.compile(r"[A-Z]+ [!-~]+ HTTP/1\.1")
+HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+: [\t -~]*", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -56,129 +60,111 @@ def request(
 
     `until` says when enough has been read of a stream that the server may hold open.
     """
-    parts = urlsplit(url)
+    parts, deadline = urlsplit(url), time.monotonic() + timeout
     origin = (parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
-    link = (None if fresh else _take_idle(origin)) or _new_link(origin)
-    link.timeout, link.deadline = timeout, time.monotonic() + timeout
-    limit = max_bytes or settings.TOOLCRIB_MAX_REPLY_BYTES
-    sent, status = False, None
-    _busy.add(link)
-    if _watchdog_started.acquire(blocking=False):
-        threading.Thread(target=_cut_off_late_exchanges, daemon=True).start()
+    target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+    message = _message(f"{method} {target} HTTP/1.1", parts.netloc, headers, body)
+    reply, link, sent = _Reply(max_bytes or settings.TOOLCRIB_MAX_REPLY_BYTES), None, False
     try:
-        if link.is_closed:
-            link.connect()
-        if time.monotonic() >= link.deadline:
-            raise TimeoutError
+        link = (None if fresh else links.kept(origin, deadline)) or links.Link(origin, deadline)
+        wire = link.ready()
         sent = True
-        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        link.request(method, target, body, headers, preload_content=False)
-        reply = link.getresponse()
-        status, content = reply.status, bytearray()
-        while len(content) <= limit and (chunk := reply.read1(CHUNK) if until else reply.read(CHUNK)):
-            content += chunk
-            if until and until(content):
-                break
-        if time.monotonic() >= link.deadline:  # a reply with no length, cut by the watchdog, would look whole
-            raise TimeoutError
-    except (OSError, http.client.HTTPException, exceptions.HTTPError) as error:
-        link.discard()
-        timed_out = time.monotonic() >= link.deadline
-        raise Failure(_cause(error, timed_out), sent=sent, timed_out=timed_out, status=status) from None
+        wire.sendall(message)
+        reply.read(link, until)
+    except (OSError, zlib.error, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+        timed_out = isinstance(error, TimeoutError)
+        raise Failure(_cause(error), sent=sent, timed_out=timed_out, status=reply.status) from None
     finally:
-        _busy.discard(link)
-    if len(content) > limit:
-        link.discard()
-        raise TooLarge(f"its reply is larger than {limit} bytes", sent=True, status=status)
-    if fresh or not reply.closed or link.is_closed or len(_idle[origin]) >= IDLE_PER_ORIGIN:
-        link.discard()
-    else:
-        _idle[origin].append(link)
-    return Response(status, reply.headers, bytes(content))
+        if link and reply.reusable and not fresh:
+            link.keep()
+        elif link:
+            link.close()
+    assert reply.status
+    return Response(reply.status, CaseInsensitiveMapping(reply.headers), bytes(reply.content))
 
 
-@cache
-def tls_context(ca_file: str) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    if ca_file:
-        context.load_verify_locations(ca_file)
-    return context
+def _message(first_line: str, host: str, headers: Mapping[str, str], body: bytes | None) -> bytes:
+    lines = [f"Host: {host}", *[f"{name}: {value}" for name, value in headers.items() if name.lower() not in OURS]]
+    if body is not None:
+        lines.append(f"Content-Length: {len(body)}")
+    if not (REQUEST_LINE.fullmatch(first_line) and all(map(HEADER_LINE.fullmatch, lines))):
+        raise Failure("the URL or a header holds a character that HTTP does not allow", sent=False)
+    return "\r\n".join([first_line, *lines, "", ""]).encode() + (body or b"")
 
 
-class _FinalResponse(http.client.HTTPResponse):
-    def _read_status(self) -> tuple[str, int, str]:
-        # http.client skips only 100. It would take a 103 for the reply, and leave the real one for the next caller.
-        version, status, reason = super()._read_status()  # type: ignore[misc]
-        return version, 100 if status < 200 else status, reason
+class _Reply:
+    """Reads one final reply. The parser calls the `on_` methods."""
+
+    def __init__(self, limit: int) -> None:
+        self.status: int | None = None
+        self.headers: dict[str, str] = {}
+        self.content = bytearray()
+        self.reusable = False
+        self._limit, self._complete, self._surplus, self._keep_alive = limit, False, False, False
+        self._pieces: list[bytes] = []
+        self._inflater: Any = None
+
+    def read(self, link: links.Link, until: Callable[[bytearray], bool] | None) -> None:
+        self._parser, received = httptools.HttpResponseParser(self), 0
+        while not self._complete:
+            data = link.ready().recv(CHUNK)
+            if not data:
+                if not self.status or "content-length" in self.headers or "transfer-encoding" in self.headers:
+                    raise ConnectionResetError
+                break  # a reply with no length ends with its connection
+            received += len(data)
+            self._parser.feed_data(data)
+            self._take_pieces()
+            if len(self.content) > self._limit or received > MAX_HEAD_BYTES + (4 * self._limit if self.status else 0):
+                raise TooLarge(f"its reply is larger than {self._limit} bytes", sent=True, status=self.status)
+            if until and self.content and until(self.content):
+                break
+        else:
+            if self._inflater and self.content and not self._inflater.eof:
+                raise zlib.error
+        self.reusable = self._complete and not self._surplus and self._keep_alive
+        del self._parser  # it refers back to this object
+
+    def on_message_begin(self) -> None:
+        self._surplus = self._complete
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.status is None:
+            self.headers[name.decode("latin-1").lower()] = value.decode("latin-1")
+
+    def on_headers_complete(self) -> None:
+        if self.status is None and self._parser.get_status_code() < 200:
+            self.headers.clear()  # an interim reply, such as 103: the real one is still to come
+        elif self.status is None:
+            self.status, self._keep_alive = self._parser.get_status_code(), self._parser.should_keep_alive()
+            if self.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+                self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+
+    def on_body(self, piece: bytes) -> None:
+        if not self._complete:
+            self._pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        self._complete = self.status is not None
+
+    def _take_pieces(self) -> None:
+        data, self._pieces = b"".join(self._pieces), []
+        self.content += self._inflater.decompress(data, self._limit + 1) if self._inflater else data
 
 
-class _Link(connection.HTTPConnection):
-    response_class = _FinalResponse
-    deadline = 0.0
-    # Our own handle on the socket: TLS takes over the first one, and http.client lets go of it mid-reply.
-    handle: socket.socket | None = None
-
-    def _new_conn(self) -> socket.socket:
-        failure: OSError = TimeoutError()
-        for address in addresses.resolve(self.host, self.port, self.deadline - time.monotonic()):
-            try:
-                opened = socket.create_connection((address, self.port), max(self.deadline - time.monotonic(), 0.001))
-            except OSError as error:
-                failure = error
-            else:
-                opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                self.handle = opened.dup()
-                return opened
-        raise failure
-
-    def discard(self) -> None:
-        self.close()
-        if self.handle:
-            self.handle.close()
-
-
-class _SecureLink(_Link, connection.HTTPSConnection):
-    pass
-
-
-_idle: defaultdict[Origin, deque[_Link]] = defaultdict(deque)
-_busy: set[_Link] = set()
-_watchdog_started = threading.Lock()
-
-
-def _new_link(origin: Origin) -> _Link:
-    scheme, host, port = origin
-    if scheme == "https":
-        return _SecureLink(host, port, ssl_context=tls_context(settings.TOOLCRIB_CA_FILE))
-    return _Link(host, port)
-
-
-def _take_idle(origin: Origin) -> _Link | None:
-    with contextlib.suppress(IndexError):
-        while not (link := _idle[origin].pop()).is_connected:
-            link.discard()
-        return link
-    return None
-
-
-def _cut_off_late_exchanges() -> None:
-    """Socket timeouts restart with every byte, so they never stop a reply that trickles."""
-    while True:
-        time.sleep(0.05)
-        for link in _busy.copy():
-            if link.handle and time.monotonic() >= link.deadline:
-                with contextlib.suppress(OSError):
-                    link.handle.shutdown(socket.SHUT_RDWR)
-
-
-def _cause(error: Exception, timed_out: bool) -> str:
+def _cause(error: Exception) -> str:
     """Our own words: a library's message may quote the URL, which holds arguments."""
-    if isinstance(error, addresses.Blocked):
-        return str(error)
-    if timed_out:
-        return "it did not answer in time"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return "its TLS certificate is not trusted"
-    if isinstance(error, socket.gaierror):
-        return "its host name does not resolve"
-    return "it refused the connection" if isinstance(error, ConnectionRefusedError) else "the connection broke"
+    match error:
+        case addresses.Blocked():
+            return str(error)
+        case TimeoutError():
+            return "it did not answer in time"
+        case ssl.SSLCertVerificationError():
+            return "its TLS certificate is not trusted"
+        case socket.gaierror():
+            return "its host name does not resolve"
+        case ConnectionRefusedError():
+            return "it refused the connection"
+        case OSError():
+            return "the connection broke"
+    return "its reply is not valid HTTP"

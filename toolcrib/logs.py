@@ -30,7 +30,7 @@ class JsonFormatter(logging.Formatter):
 
 
 # These libraries log URLs and bodies, which hold arguments.
-QUIET = ["urllib3", "httpx2", "httpcore2", "anthropic", "openai", "mcp"]
+QUIET = ["httpx2", "httpcore2", "anthropic", "openai", "mcp"]
 
 LOGGING = {
     "version": 1,

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common import addresses
+from common import addresses, outbound
 from gateway.transports import requests
 from registry import backends
 from registry.definition import Http
@@ -153,3 +153,43 @@ def test_a_write_is_not_sent_late_after_a_slow_name_look_up(world, monkeypatch):
     world.write_tool(approval={"when": "never"}, timeout_s=0.2)
     assert world.refund().json()["reason"] == "unreachable"
     assert not world.backend.requests
+
+
+HEAD = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    ("raw", "result"),
+    [
+        (HEAD + b"Transfer-Encoding: chunked\r\n\r\n2\r\nsh\r\n5\r\nipped\r\n0\r\nTrailer: x\r\n\r\n", "shipped"),
+        (b"HTTP/1.0 200 OK\r\n\r\nshipped", "shipped"),
+        (HEAD + b"Content-Length: 7\r\n\r\nshipped" + HEAD + b"Content-Length: 4\r\n\r\nlost", "shipped"),
+        (HEAD + b"Content-Length: 9\r\n\r\nshipped", None),
+        (HEAD + b"Transfer-Encoding: chunked\r\n\r\n7\r\nshipped\r\n", None),
+        (HEAD + b"Content-Encoding: gzip\r\nContent-Length: 20\r\n\r\n" + gzip.compress(b"shipped")[:20], None),
+        (HEAD + b"X-Long: " + b"a" * 200_000, None),
+        (b"shipped", None),
+    ],
+    ids=["chunked", "no length", "one too many", "cut off", "no last chunk", "cut gzip", "endless head", "not HTTP"],
+)
+def test_only_a_whole_reply_is_a_result(world, raw, result):
+    def answer(request):
+        request.handler.wfile.write(raw)
+
+    world.read_tool()
+    world.backend.reply = answer
+    assert [world.read().json()["result"] for _ in range(2)] == [result] * 2
+
+
+def test_reads_share_a_connection_and_each_write_has_its_own(world):
+    world.read_tool(), world.write_tool(approval={"when": "never"})
+    world.read(), world.refund(1), world.refund(2), world.read()
+    ports = [request.handler.client_address[1] for request in world.backend.requests]
+    assert (ports[0], len(set(ports))) == (ports[3], 3)
+
+
+def test_no_header_or_url_can_add_a_line(backend):
+    for url, headers in [(backend.url, {"A": "b\r\nC: d"}), (backend.url, {"A\n": "b"}), (f"{backend.url}/a b", {})]:
+        with pytest.raises(outbound.Failure) as raised:
+            outbound.request("GET", url, headers=headers, timeout=5)
+        assert not raised.value.sent
