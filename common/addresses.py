@@ -35,8 +35,11 @@ def refusal(text: str, allowed_networks: Sequence[str]) -> str | None:
 
 def resolve(host: str, port: int, timeout: float) -> list[str]:
     """The host's permitted addresses. Connect to these, not to the name, which may resolve differently next time."""
-    answers = _resolvers.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)  # it has no timeout itself
-    found = dict.fromkeys(str(info[4][0]) for info in answers.result(timeout))
+    try:
+        found = [str(ip_address(host))]
+    except ValueError:
+        answers = _resolvers.submit(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)  # it has no timeout itself
+        found = [str(info[4][0]) for info in answers.result(timeout)]
     causes = {address: refusal(address, settings.TOOLCRIB_ALLOWED_NETWORKS) for address in found}
     permitted = [address for address, cause in causes.items() if cause is None]
     if not permitted:

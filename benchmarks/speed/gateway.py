@@ -91,6 +91,7 @@ class Gateway:
 
     def slow(self) -> tuple[Figures, float]:
         """With the most database connections that were open, the worker's and beat's included."""
+        self.rest([call("slow")], 200, 4)  # so that the threads and the backend's connections exist
         count = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
         with psycopg.connect(settings.DATABASE_URL, autocommit=True) as watcher:
             with load.sampled(lambda: next(watcher.execute(count))[0], 0.2) as connections:

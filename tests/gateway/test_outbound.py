@@ -150,8 +150,9 @@ def test_an_interim_reply_is_not_taken_for_the_answer(world):
 def test_a_write_is_not_sent_late_after_a_slow_name_look_up(world, monkeypatch):
     real = socket.getaddrinfo
     monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **kwargs: time.sleep(1) or real(*args, **kwargs))
-    world.write_tool(approval={"when": "never"}, timeout_s=0.2)
-    assert world.refund().json()["reason"] == "unreachable"
+    backends.save_backend(world.cast.admin, "named", world.backend.url.replace("127.0.0.1", "localhost"))
+    world.write_tool(approval={"when": "never"}, timeout_s=0.2, backend="named")
+    assert "not answer in time. Nothing was sent" in world.refund().json()["message"]
     assert not world.backend.requests
 
 
