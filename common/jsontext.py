@@ -107,6 +107,15 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def keys(value: Any) -> Iterator[str]:
+    """At every depth."""
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from keys(item)
+
+
 def _mend(leaf: Any) -> Any:
     if isinstance(leaf, str):
         return BROKEN.sub("\ufffd", leaf)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -33,7 +33,7 @@ class Grounds:
         wanted = [leaf for leaf in jsontext.leaves(value) if leaf is not None]
         if not wanted or len(jsontext.text(value)) > MAX_LENGTH:
             return False
-        return all(map(self._holds, [*wanted, *(key for key in keys_in(value) if key not in declared)]))
+        return all(map(self._holds, [*wanted, *(key for key in jsontext.keys(value) if key not in declared)]))
 
     def _holds(self, leaf: Any) -> bool:
         if isinstance(leaf, int | float | Decimal) and not isinstance(leaf, bool):
@@ -57,14 +57,6 @@ class Grounds:
         return _breaks(text[start], text[max(0, start - 2) : start][::-1]) and _breaks(
             text[end - 1], text[end : end + 2]
         )
-
-
-def keys_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from keys_in(item)
 
 
 def _normal(leaf: Any) -> str:

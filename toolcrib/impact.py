@@ -1,16 +1,15 @@
 """Whom a change to a tool would touch, by the grants and the recent calls."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db.models import Count, Max, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
 from agents.models import Agent, Run
 from audit import log
+from common import jsontext
 from common.ids import first_id_at
 from gateway import grants
 from gateway.models import Call
@@ -105,21 +104,11 @@ def replay(tool: Tool, definition: Definition) -> Replay:
             arguments = schemas.omit(final, *bound.get(number, ()))
             errors = [f"`{name}` is now bound" for name in arguments if name in definition.bind]
             errors = errors or validator.errors(arguments)
-            if errors and not declared >= set(
-                _keys(arguments)
-            ):  # a message may quote a key, and a caller chose this one
+            if errors and not declared >= set(jsontext.keys(arguments)):  # a message may quote a caller's own key
                 errors = ["arguments with keys that no version declares no longer fit"]
             replayed, refused = replayed + 1, refused + bool(errors)
             causes.update(dict.fromkeys(errors, 1))
     return Replay(replayed, refused, causes.most_common(10))
-
-
-def _keys(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _keys(item)
 
 
 def _recent(tool: Tool) -> QuerySet[Call]:
