@@ -9,7 +9,7 @@ from uuid import UUID
 from common import jsontext
 from gateway import masking
 from gateway.facts import Facts
-from gateway.grounding import Grounds, keys_in
+from gateway.grounding import Grounds
 from gateway.offers import Offer
 from gateway.outcomes import Reason, Status
 from gateway.proposals import Proposal, Unparsed
@@ -19,7 +19,10 @@ from gateway.transports.exchange import HttpRequest
 from registry.definition import PLACEHOLDER
 from registry.rules import RuleError, compiled
 
+SAW_UNTRUSTED = "the model read an untrusted result earlier in this conversation"
+MAY_HAVE_SEEN_UNTRUSTED = "the call names no conversation, so what the model read before it is not known"
 MAX_ABOUT = 100
+NEEDS_SUBJECT = "This tool needs to know who the user is, and the call has no `subject`."
 NOT_ALLOWED = "This call is not allowed for this user. Do not try to get round that; tell them that you cannot do it."
 
 
@@ -176,7 +179,7 @@ class _Hearing:
     def check_grounding(self) -> None:
         if names := [name for name in self.offer.terms.grounded if name in self.arguments]:
             grounds = Grounds([self.proposal.user_input, *self.facts.grounds])
-            declared = set(keys_in(self.definition.input_schema))
+            declared = set(jsontext.keys(self.definition.input_schema))
             for name in names:
                 # A placeholder is grounded by the trusted result that showed it; its value, by the user's words.
                 if not any(grounds.hold(form[name], declared) for form in (self.proposal.arguments, self.arguments)):
@@ -216,7 +219,7 @@ class _Hearing:
             self.checks.append(Check("untrusted results", True, "the conversation has seen none"))
             return
         self.found["untrusted_call"] = earlier
-        detail = "the conversation has seen one" if earlier else "the call names no conversation, so it may follow one"
+        detail = SAW_UNTRUSTED if earlier else MAY_HAVE_SEEN_UNTRUSTED
         if policy == "deny":
             message = f"This tool cannot be used after an untrusted result: {detail}."
             raise self._refuse("untrusted results", Reason.POLICY, message, detail)
@@ -276,12 +279,14 @@ class _Hearing:
         self.checks.append(Check(check, False, detail, rule))
 
     def _needs_subject(self, check: str) -> _Refusal:
-        return self._refuse(check, Reason.POLICY, "This tool needs to know who the user is.", "there is no subject")
+        return self._refuse(check, Reason.POLICY, NEEDS_SUBJECT, "there is no subject")
 
     def _invalid(self, cause: str, detail: str) -> _Refusal:
         message = f"The arguments are invalid: {cause}. Correct them and call again."
         return self._refuse("arguments", Reason.INVALID_ARGUMENTS, message, detail)
 
     def _refuse(self, check: str, reason: Reason, message: str, detail: str, rule: str = "") -> _Refusal:
+        if message == NOT_ALLOWED and self.proposal.subject is None and "subject" in rule:
+            message = NEEDS_SUBJECT
         self.checks.append(Check(check, False, detail, rule))
         return _Refusal(reason, message)

@@ -45,7 +45,7 @@ def save_backend(
             raise Refused(f"Tools use the backend {name}, so its kind cannot change. Make another backend.")
         _check(backend, url)
         save(actor, backend)
-        proposed = old and backend.proposed_url != old["proposed_url"]
+        proposed = old and backend.proposed_url and backend.proposed_url != old["proposed_url"]
         event = "backend.url_proposed" if proposed else "backend.changed" if old else "backend.created"
         record_change(event, actor, name, old, _values(backend))
     return backend

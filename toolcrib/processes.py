@@ -38,7 +38,7 @@ def web(host: str, port: int, workers: int) -> None:
         *("--host", host, "--port", str(port), "--workers", str(workers)),
         *("--blocking-threads", str(settings.TOOLCRIB_WEB_THREADS), "--backpressure", "4096", "--backlog", "4096"),
         *("--respawn-failed-workers", "--respawn-interval", "1", "--workers-kill-timeout", str(GRACE_S)),
-        "toolcrib.wsgi:application",
+        "toolcrib.served:application",
     )
 
 
@@ -66,11 +66,14 @@ class Supervisor:
             ["worker"],
             ["beat"],
         ]
+        # Ctrl-C goes to the whole group. The children inherit this mask, and so are told to stop only once, by us.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         self._children = {
             # They log to standard error; all that comes on standard output is Celery's note that it is stopping.
             part[0]: subprocess.Popen(python("toolcrib", *part), stdout=subprocess.DEVNULL)
             for part in parts
         }
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
     def wait_until_serving(self) -> None:
         while True:
@@ -83,6 +86,7 @@ class Supervisor:
         with contextlib.suppress(KeyboardInterrupt):
             while True:
                 self._require_all_running()
+        print("\nStopping. Calls in flight may finish; press Ctrl-C again to cut them off.", file=sys.stderr)
 
     def stop(self) -> None:
         for child in self._children.values():

@@ -1,5 +1,7 @@
 """Checks that a process makes before it touches the database."""
 
+import sys
+
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
@@ -16,5 +18,7 @@ def prepare(*, migrate: bool = False) -> None:
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         if not (migrate or settings.TOOLCRIB_EMBEDDED):
             raise ImproperlyConfigured("the database is not up to date. Run `toolcrib migrate`.")
+        if settings.TOOLCRIB_EMBEDDED and not executor.loader.applied_migrations:
+            print(f"Making a new install in {settings.TOOLCRIB_HOME} (TOOLCRIB_HOME).", file=sys.stderr)
         call_command("migrate", verbosity=0, interactive=False)
     ring.check()

@@ -47,7 +47,8 @@ def parse(value: Any, form: type[Body], *, as_given: Collection[str] = ()) -> Bo
         return form.model_validate(value)
     except ValidationError as error:
         faults = [f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}" for fault in error.errors()[:5]]
-        raise Problem(400, f"The request is malformed. {'; '.join(faults)}.") from None
+        hint = "" if value.keys() <= form.model_fields.keys() else f" Its fields are {', '.join(form.model_fields)}."
+        raise Problem(400, f"The request is malformed. {'; '.join(faults)}.{hint}") from None
 
 
 def idempotency_key(request: HttpRequest) -> str | None:

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import signal
@@ -22,7 +23,7 @@ def test_the_demo_prints_what_works_stops_cleanly_and_checks_itself_on_a_second_
         assert reply.json()["result"]["status"] == "shipped"
 
         children = psutil.Process(demo.pid).children(recursive=True)
-        demo.send_signal(signal.SIGINT)
+        os.killpg(demo.pid, signal.SIGINT)  # as a terminal does
         assert demo.wait(120) == 0
         assert not psutil.wait_procs(children, timeout=30)[1]
 

@@ -16,7 +16,9 @@ MANUAL = (ROOT / "docs/deployment.md").read_text()
 
 
 def test_djangos_deployment_checks_are_clean_behind_tls():
-    done = Install(TOOLCRIB_PUBLIC_URL="https://tools.example").run("check", "--deploy", "--fail-level", "WARNING")
+    done = Install(TOOLCRIB_PUBLIC_URL="https://tools.example", DJANGO_ALLOW_ASYNC_UNSAFE="").run(
+        "check", "--deploy", "--fail-level", "WARNING"
+    )
     assert "no issues" in done.stdout
 
 

@@ -120,7 +120,7 @@ def test_approving_all_leaves_ones_own_and_naming_is_all_or_nothing(apply, cast,
     with pytest.raises(CommandError, match="lead wrote issue_refund@2"):
         command("approve", "get_order_status", "issue_refund", "--as", "lead")
     assert not Version.objects.filter(state=State.PUBLISHED).exists()
-    with pytest.raises(CommandError, match="1 stay in review"):
+    with pytest.raises(CommandError, match="1 left in review"):
         command("approve", "--all", "--as", "lead")
     assert str(Version.objects.get(state=State.PUBLISHED)) == "get_order_status@1"
 

@@ -1,9 +1,10 @@
 """What every subcommand shares: `--as`, a ready database, and one clear message on failure."""
 
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from common.errors import Refused
 from common.roles import Actor, Door
@@ -12,6 +13,9 @@ from toolcrib import startup
 
 class ToolcribCommand(BaseCommand):
     requires_system_checks = []
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
+    }
 
     def needs_database(self, options: dict[str, Any]) -> bool:
         return True
@@ -27,8 +31,15 @@ class ToolcribCommand(BaseCommand):
             raise CommandError(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
 
     def run_from_argv(self, argv: list[str]) -> None:
-        self.stderr.style_func = None
-        super().run_from_argv(argv)
+        try:
+            # With --traceback Django raises the error, where it would print it under the name of its class.
+            super().run_from_argv([*argv[:2], "--traceback", *argv[2:]])
+        except CommandError as error:
+            self.stderr.write(f"Error: {str(error).removeprefix('Error: ')}")
+            sys.exit(error.returncode)
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        return super().create_parser(prog_name, subcommand.removesuffix("_manifests"), **kwargs)
 
 
 def add_actor(parser: ArgumentParser) -> None:

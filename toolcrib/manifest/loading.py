@@ -82,6 +82,9 @@ def summary(errors: list[str]) -> str:
 def _merged(parts: list[Document]) -> Manifest:
     manifest, errors = Manifest(), []
     for document in parts:
+        if isinstance(document.value, dict) and ("openapi" in document.value or "swagger" in document.value):
+            errors.append(f"{document.name}: this is an OpenAPI file, not a manifest. Use `toolcrib import`.")
+            continue
         if flaws := list(_flaws(document, document.value, ())):
             errors += flaws
             continue

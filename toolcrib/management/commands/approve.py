@@ -44,7 +44,7 @@ class Command(ToolcribCommand):
             hint = " It is breaking: grants stay behind until `toolcrib grant move`." if version.breaking else ""
             self.stdout.write(f"Published {version}.{hint}")
         if left:
-            raise Refused("\n".join([f"{len(left)} stay in review:", *left]))
+            raise Refused("\n".join([f"{len(left)} left in review:", *left]))
         if not published:
             self.stdout.write("Nothing is in review.")
 

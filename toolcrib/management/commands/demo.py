@@ -78,5 +78,6 @@ def welcome(url: str, prepared: stage.Stage) -> str:
     return (
         f"\nAdmin: {url}/admin/\n{accounts}\n\nKey: {prepared.token}\n\n"
         f"Make a call:\n  {curl}/calls -d {shlex.quote(json.dumps(call))}\n\n"
-        f"Start a run:\n  {curl}/runs -d {shlex.quote(json.dumps(QUESTION))}\n\nPress Ctrl-C to stop."
+        f"Start a run:\n  {curl}/runs -d {shlex.quote(json.dumps(QUESTION))}\n\n"
+        f"Read its answer, with the id that you got:\n  {curl}/runs/ID'?wait=30'\n\nPress Ctrl-C to stop."
     )

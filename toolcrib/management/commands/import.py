@@ -40,6 +40,6 @@ class Command(ToolcribCommand):
             notes.write(f"warning: {warning}")
         self.stdout.write(outcome.as_json() if options["json"] else outcome.as_text())
         if count := sum(len(tool.warnings) for tool in outcome.tools if tool.change is not Change.UNCHANGED):
-            notes.write(f"Lint warnings: {count}. Each version's review page lists its own.")
+            notes.write(f"Lint warnings: {count}. The review pages list them; so does `toolcrib check` on a `dump`.")
         if outcome.tools and all(tool.change is Change.SKIPPED for tool in outcome.tools):
             raise Refused("Every tool was skipped, so nothing was changed.")

@@ -1,5 +1,7 @@
 from typing import Any
 
+from django.conf import settings
+
 from toolcrib import processes, startup
 from toolcrib.management.commands import web
 
@@ -16,7 +18,8 @@ class Command(web.Command):
         supervisor = processes.Supervisor(host, port, workers)
         try:
             supervisor.wait_until_serving()
-            self.stdout.write(f"Toolcrib is running. The admin is at http://{host}:{port}/admin/")
+            place = f" from {settings.TOOLCRIB_HOME}" if settings.TOOLCRIB_EMBEDDED else ""
+            self.stdout.write(f"Toolcrib is running{place}. The admin is at http://{host}:{port}/admin/")
             self.stdout.flush()
             supervisor.wait()
         finally:

@@ -1,3 +1,4 @@
+import getpass
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -26,7 +27,7 @@ class Command(ToolcribCommand):
         password.set_defaults(password_stdin=True)
 
     def handle(self, *args: Any, action: str, name: str, password_stdin: bool, **options: Any) -> None:
-        password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
+        password = read_password() if password_stdin else None
         with change():
             user = User.objects.filter(username=name).first()
             if action == "add":
@@ -38,3 +39,10 @@ class Command(ToolcribCommand):
             if password is not None:
                 accounts.set_password(SHELL, user, password)
         self.stdout.write(f"Added {name}." if action == "add" else f"Set the password of {name}.")
+
+
+def read_password() -> str:
+    password = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    if not password:
+        raise Refused("No password was given on standard input.")
+    return password
