@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import Case, Count, F, OuterRef, Q, QuerySet, Subquery, Sum, Value, When
+from django.db import connection, transaction
+from django.db.models import Case, Count, OuterRef, Q, QuerySet, Subquery, Sum, Value, When
 from django.db.models.functions import Coalesce, TruncHour
 from django.utils import timezone
 
@@ -16,6 +16,13 @@ from gateway.models import Call, Tally, TallyMark
 
 BUCKETS_MS = (5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 600_000)
 GROUPS = ("hour", "service", "tool", "version", "status", "reason", "within_ms")
+# One statement, because with thousands of tools in use there are thousands of groups each time.
+ADD_TO_TALLIES = """
+INSERT INTO gateway_tally (hour, service, tool, version, status, reason, within_ms, calls, total_ms)
+SELECT hour, service, tool, coalesce(version, 0), status, reason, within_ms, n, ms FROM ({counted}) counted WHERE true
+ON CONFLICT (hour, service, tool, version, status, reason, within_ms)
+DO UPDATE SET calls = gateway_tally.calls + excluded.calls, total_ms = gateway_tally.total_ms + excluded.total_ms
+"""
 COMMIT_SLACK = timedelta(seconds=15)  # an event's id is made a little before it is committed
 
 
@@ -35,7 +42,7 @@ def tallies(*group_by: str, since: datetime | None = None, **only: Any) -> list[
             break
     merged: dict[tuple[Any, ...], dict[str, Any]] = {}
     for part in parts:
-        names = {name: part[name] for name in group_by}
+        names = {name: part[name] or 0 if name == "version" else part[name] for name in group_by}
         row = merged.setdefault(tuple(names.values()), {**names, "calls": 0, "total_ms": 0.0})
         row["calls"] += part["n"]
         row["total_ms"] += part["ms"]
@@ -48,12 +55,9 @@ def roll_up() -> None:
         start, end = _mark(), first_id_at(timezone.now() - COMMIT_SLACK)
         if start >= end:
             return
-        for part in _count(_endings(start).filter(id__lt=end)):
-            names = {name: part[name] for name in GROUPS}
-            if not Tally.objects.filter(**names).update(
-                calls=F("calls") + part["n"], total_ms=F("total_ms") + part["ms"]
-            ):
-                Tally.objects.create(**names, calls=part["n"], total_ms=part["ms"])
+        counted, params = _count(_endings(start).filter(id__lt=end)).query.sql_with_params()
+        with connection.cursor() as cursor:
+            cursor.execute(ADD_TO_TALLIES.format(counted=counted), params)
         TallyMark.objects.update_or_create(pk=1, defaults={"before": end})
 
 
@@ -65,12 +69,11 @@ def _endings(start: UUID) -> QuerySet[Event]:
     return Event.objects.filter(Q(kind="call.finished") | Q(kind="call.decided", status="denied"), id__gte=start)
 
 
-def _count(events: QuerySet[Event]) -> list[dict[str, Any]]:
+def _count(events: QuerySet[Event]) -> QuerySet[Any, Any]:
     buckets = [When(duration_ms__lte=bound, then=Value(bound)) for bound in BUCKETS_MS]
     call = Call.objects.filter(pk=OuterRef("call")).annotate(bucket=Case(*buckets, default=Value(0)))
-    grouped = (
+    return (
         events.annotate(hour=TruncHour("at", tzinfo=UTC), within_ms=Coalesce(Subquery(call.values("bucket")), 0))
         .values(*GROUPS)
         .annotate(n=Count("*"), ms=Coalesce(Sum(Subquery(call.values("duration_ms"))), 0.0))
     )
-    return [{**part, "version": part["version"] or 0} for part in grouped]

@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 
+from django.core import cache, signals
+from django.db import close_old_connections, reset_queries
 from django.urls import get_resolver
 
 from toolcrib.wsgi import application
@@ -27,5 +29,9 @@ def pass_signals_to_this_thread() -> None:
 
 
 pass_signals_to_this_thread()
+# Toolcrib has no cache and no query log, and a request ends by giving its connection back.
+signals.request_started.disconnect(reset_queries)
+signals.request_started.disconnect(close_old_connections)
+signals.request_finished.disconnect(cache.close_caches)
 get_resolver().check()  # loads the views now, not during the first calls
 gc.freeze()  # so that no collection walks the loaded code while calls wait

@@ -110,4 +110,8 @@ def test_tallies_count_each_call_once_before_and_after_a_roll_up(world, monkeypa
     monkeypatch.setattr(statistics, "COMMIT_SLACK", timedelta(milliseconds=-1))
     statistics.roll_up(), statistics.roll_up()
     assert sum(Tally.objects.values_list("calls", flat=True)) == 3
+    world.read(1), world.call("missing", {})
+    statistics.roll_up()
+    expected["denied"] += 2
+    assert Tally.objects.get(reason="invalid_arguments").calls == 2
     assert {row["status"]: row["calls"] for row in statistics.tallies("status", since=timezone.now())} == expected
