@@ -31,13 +31,14 @@ class JsonFormatter(logging.Formatter):
 
 # These libraries log URLs and bodies, which hold arguments.
 QUIET = ["httpx2", "httpcore2", "anthropic", "openai", "mcp"]
+LEVEL = os.environ.get("TOOLCRIB_LOG_LEVEL", "WARNING").upper()
 
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"json": {"()": JsonFormatter}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
-    "root": {"handlers": ["stderr"], "level": os.environ.get("TOOLCRIB_LOG_LEVEL", "WARNING").upper()},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "level": LEVEL}},
+    "root": {"handlers": ["stderr"], "level": LEVEL},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},
         **{name: {"level": "CRITICAL"} for name in QUIET},
