@@ -37,7 +37,7 @@ def clients(install: Install) -> Results:
     for name, environment in FRAMEWORKS.items():
         # -I, or this project's `agents` would be taken for OpenAI's.
         command = [environments.python(environment) / "python", "-I", environments.HERE / "clients.py", name]
-        done = subprocess.run(command, env=env, cwd=install.folder, capture_output=True, text=True)
+        done = subprocess.run([*map(str, command)], env=env, cwd=install.folder, capture_output=True, text=True)
         seen = {} if done.returncode else json.loads(done.stdout.splitlines()[-1])
         passed = seen and "test_simple_text" in seen["listed"] and TEXT["text"] in seen["result"]
         yield _result(f"client {name} lists and calls", passed, done.stdout + done.stderr)
@@ -105,7 +105,7 @@ def schemathesis(install: Install) -> Results:
             environments.HERE / "schemathesis.toml",
         )
         command = [program, "--config-file", settings, "run", f"{install.url}/api/schema"]
-        done = subprocess.run(command, env=env, cwd=install.folder, capture_output=True, text=True)
+        done = subprocess.run([*map(str, command)], env=env, cwd=install.folder, capture_output=True, text=True)
     cases = re.search(r"(\d+) generated", done.stdout)
     yield _result(
         f"schemathesis: {cases[1] if cases else 'no'} cases", cases and not done.returncode, done.stdout + done.stderr
