@@ -1,11 +1,12 @@
 """Toolcrib under load: two web processes, a worker and beat, with every guard and the whole log on."""
 
-import statistics
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import httpx2
+import psutil
 import psycopg
 from django.conf import settings
 
@@ -18,6 +19,7 @@ from benchmarks.speed import load
 from benchmarks.speed.load import SUBJECT, Figures
 from gateway.models import Call
 
+SLOW_S = 10
 MASKED = "[EMAIL_"
 RULE = "args.order_id in subject.attributes.orders"
 TOOL: dict[str, Any] = {
@@ -58,12 +60,12 @@ class Gateway:
         )
         self.key = install.new_key("bench")
         self.web = processes.start("web", "--port", port, "--workers", 2)
-        processes.start("worker"), processes.start("beat")
+        self._background = [psutil.Process(processes.start(part).pid) for part in ("worker", "beat")]
         eventually(lambda: listening(port) and listening(backend_port))
         eventually(lambda: httpx2.get(f"{self.url}/readyz", trust_env=False, timeout=30).status_code == 200)
 
-    def direct(self, connections: int, path: str = "/orders/status") -> Figures:
-        return load.measure(self.backend_url + path, [("", {"order_id": "O-314"})], connections, self.seconds, "")
+    def direct(self, connections: int, seconds: int = 1, path: str = "/orders/status") -> Figures:
+        return load.measure(self.backend_url + path, [("", {"order_id": "O-314"})], connections, seconds, "")
 
     def rest(self, bodies: Sequence[Any], connections: int, seconds: int = 0) -> Figures:
         return self.load("/api/v1/calls", [(self.key, body) for body in bodies], connections, seconds)
@@ -76,7 +78,8 @@ class Gateway:
     def load(self, path: str, requests: Requests, connections: int, seconds: int = 0) -> Figures:
         """Exits unless every reply is right, and the log holds exactly the calls that the backend served."""
         served, newest = self._served(), Event.objects.order_by("id").values_list("id", flat=True).last()
-        figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED)
+        with self._background_running():
+            figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED)
         time.sleep(1)  # wrk leaves its last requests in flight
         eventually(lambda: not Call.objects.filter(status="running").exists())
         served = self._served() - served
@@ -86,24 +89,31 @@ class Gateway:
         self.replies += figures.ok
         return figures
 
-    def steady(self, requests: Requests) -> float:
-        return statistics.median(self.load("/api/v1/calls", requests, 16).calls_per_s for _ in range(3))
-
     def slow(self) -> tuple[Figures, float]:
         """With the most database connections that were open, the worker's and beat's included."""
-        self.rest([call("slow")], 200, 4)  # so that the threads and the backend's connections exist
         count = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
         with psycopg.connect(settings.DATABASE_URL, autocommit=True) as watcher:
             with load.sampled(lambda: next(watcher.execute(count))[0], 0.2) as connections:
-                figures = self.rest([call("slow")], 200)
+                figures = self.rest([call("slow")], 200, SLOW_S)
             return figures, max(connections)
 
     def verify(self) -> int:
+        for process in self._background:  # one may have been stopped while it held the sealer's lock
+            process.resume()
         seals.seal()
         report = verify.verify(install.actor("auditor"))
         if report.faults:
             raise SystemExit(f"The log does not verify: {report.faults}")
         return report.events
+
+    @contextlib.contextmanager
+    def _background_running(self) -> Iterator[None]:
+        """Only in our own turns, so that sealing and counting cost us and not whoever is measured next."""
+        for process in self._background:
+            process.resume()
+        yield
+        for process in self._background:
+            process.suspend()
 
     def _served(self) -> int:
         return httpx2.get(f"{self.backend_url}/count", trust_env=False).json()

@@ -21,7 +21,8 @@ function request()
 end
 
 function response(status, _, body)
-  if status == 200 and body:find("shipped", 1, true) and body:find(expect, 1, true) then ok = ok + 1 else bad = bad + 1 end
+  local answered = status == 200 and body:find("shipped", 1, true) and not body:find('"isError":%s*true')
+  if answered and body:find(expect, 1, true) then ok = ok + 1 else bad = bad + 1 end
 end
 
 function done(summary, latency)

@@ -1,46 +1,55 @@
-"""ContextForge and LiteLLM, through the script that installs, starts and measures them."""
+"""ContextForge and LiteLLM, through the script that installs and starts them."""
 
+import contextlib
 import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from benchmarks.speed.load import Figures, pss_mb, sampled
+from benchmarks.speed import load
+from benchmarks.speed.load import Figures
 
 NAMES = {"contextforge": "ContextForge", "litellm": "LiteLLM"}
+# The script stops a peer as soon as its `load` returns. This one reports the peer and holds it until our input closes.
+HOLD = """
+trap down EXIT
+source "$0" up
+load() { printf '%s\\t%s\\t%s\\t%s\\n' "$verb" "$@"; cat <&3; }
+exec 3<&0
+for verb in contextforge litellm; do (trap 'echo "$verb ended"' EXIT; ($verb)) & held+=($!); done
+wait "${held[@]}"
+"""
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
-    one: Figures
-    sixteen: Figures
-    memory_mb: float
+    pid: int
+    url: str
+    token: str
+    body: Any
+
+    def load(self, connections: int, seconds: int) -> Figures:
+        return load.measure(self.url, [(self.token, self.body)], connections, seconds, "")
 
 
-def measure(folder: Path, seconds: int) -> list[Peer]:
+@contextlib.contextmanager
+def running(folder: Path) -> Iterator[list[Peer]]:
     state = Path(os.environ.get("PEERS_DIR") or Path(tempfile.gettempdir()) / "toolcrib-peers")
-    ours = ("DATABASE_URL", "REDIS_URL")
-    env = {name: value for name, value in os.environ.items() if name not in ours}
-    env.update(PEERS_DIR=str(state), SECONDS_EACH=str(seconds))
-
-    def run(verb: str) -> str:
-        with tempfile.TemporaryFile("w+") as output:  # not a pipe, which the servers that it starts would hold open
-            subprocess.run(["bash", folder / "peers.sh", verb], env=env, stdout=output, check=True)
-            output.seek(0)
-            return output.read()
-
-    def one_peer(verb: str) -> Peer:
-        pid = state / f"{verb}.pid"
-        with sampled(lambda: pss_mb(int(pid.read_text() or 0)) if pid.exists() else 0, 3) as memory:
-            rows = [json.loads(line) for line in run(verb).splitlines() if line.startswith("{")]
-        figures = {row.pop("connections"): Figures(**row) for row in rows}
-        return Peer(NAMES[verb], figures[1], figures[16], max(memory))
-
-    try:
-        run("up")
-        return [one_peer(verb) for verb in NAMES]
-    finally:
-        run("down")
+    ours = ("DATABASE_URL", "REDIS_URL", "DJANGO_", "TOOLCRIB_")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    command, pipe = ["bash", "-c", HOLD, str(folder.resolve() / "peers.sh")], subprocess.PIPE
+    with subprocess.Popen(command, env=env | {"PEERS_DIR": str(state)}, stdin=pipe, stdout=pipe, text=True) as holder:
+        assert holder.stdout
+        peers = []
+        for _ in NAMES:
+            verb, *report = holder.stdout.readline().rstrip().split("\t")
+            if not report:
+                raise SystemExit(f"A peer did not start. Its log is in {state}.")
+            url, token, body = report
+            peers.append(Peer(NAMES[verb], int((state / f"{verb}.pid").read_text()), url, token, json.loads(body)))
+        yield sorted(peers, key=lambda peer: peer.name)

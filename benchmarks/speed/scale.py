@@ -1,73 +1,54 @@
-"""The same load on a large install: 5,000 tools, 1,000 keys and 1,000,000 events, with every tool and key in use."""
+"""A small and a large install, by turns. Django's settings belong to a process, so each install gets its own."""
 
-import random
-import threading
-import time
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from multiprocessing import get_context
+from multiprocessing.connection import Connection
 
-from django.db import connection
-from django.utils import timezone
-
-from audit.changes import change
-from benchmarks import audit_fill, install
-from benchmarks.speed.gateway import RULE, TOOL, Gateway, Requests, call
+from benchmarks import install
+from benchmarks.processes import Processes
 from benchmarks.speed.load import Figures
-from gateway.models import Grant, Service
-from registry.models import Tool, Version
-
-SERVICES, TOOLS_EACH, KEYS_EACH, EVENTS = 50, 100, 20, 1_000_000
+from benchmarks.speed.rounds import Ratio, by_turns
 
 
-@dataclass(frozen=True)
-class Scale:
-    small: float
-    large: float
-    changing: Figures
+def report(seconds: int, rounds: int) -> None:
+    with _hosted(seconds, large=True) as large, _hosted(seconds, large=False) as small:
+        contestants = {"small": partial(small, "turn"), "large": partial(large, "turn")}
+        turns = by_turns({**contestants, "changing": partial(large, "turn_with_a_change")}, rounds)
+    rates = {name: [turn.calls_per_s for turn in each] for name, each in turns.items()}
+    slowest = {name: max(turn.max_ms for turn in each) for name, each in turns.items()}
+    print(f"Calls/s of the large install, over the small one's: {Ratio.of(rates['large'], rates['small'])}")
+    print(f"While one of its tools changes, over none: {Ratio.of(rates['changing'], rates['large'])}")
+    print(f"The slowest call: {slowest['changing']:.0f} ms with a change, {slowest['large']:.0f} ms with none")
 
 
-def measure(gateway: Gateway) -> Scale:
-    small = gateway.steady([(gateway.key, call("read"))])
-    requests = _grow()
-    warming = 0
-    while warming < 8 * len(requests):  # until each process has very likely met each tool
-        warming += gateway.load("/api/v1/calls", requests, 16).ok
-    large = gateway.steady(requests)
-    changer = threading.Thread(target=_change_one_tool, args=(gateway.seconds,))
-    changer.start()
-    changing = gateway.load("/api/v1/calls", requests, 16)
-    changer.join()
-    return Scale(small, large, changing)
+@contextlib.contextmanager
+def _hosted(seconds: int, *, large: bool) -> Iterator[Callable[[str], Figures]]:
+    """Gives a function that calls the named method of `Sized` in the install's process."""
+    ours, theirs = get_context("spawn").Pipe()
+    process = get_context("spawn").Process(target=_serve, args=(theirs, seconds, large))
+    process.start()
+    theirs.close()
+
+    def ask(method: str) -> Figures:
+        ours.send(method)
+        return ours.recv()
+
+    try:
+        ours.recv()
+        yield ask
+    finally:
+        ours.close()
+        process.join()
 
 
-def _grow() -> Requests:
-    """The tools are copied in as rows: reviewing each would only make the set-up slow."""
-    model, requests = Version.objects.get(tool__name="read"), []
-    with change():
-        for index in range(SERVICES):
-            service = Service.objects.create(name=f"service-{index}")
-            names = [f"tool-{index}-{number}" for number in range(TOOLS_EACH)]
-            tools = Tool.objects.bulk_create(Tool(name=name, team=model.tool.team) for name in names)
-            published = {"state": "published", "reviewer": "reviewer", "published_at": timezone.now(), "number": 1}
-            Version.objects.bulk_create(
-                Version(
-                    tool=tool, backend=model.backend, content={**model.content, "description": tool.name}, **published
-                )
-                for tool in tools
-            )
-            Grant.objects.bulk_create(
-                Grant(service=service, tool=tool, content={"format": 1, "when": RULE}) for tool in tools
-            )
-            keys = [install.new_key(service.name) for _ in range(KEYS_EACH)]
-            requests += [(keys[number % KEYS_EACH], call(name)) for number, name in enumerate(names)]
-    audit_fill.fill(EVENTS)
-    with connection.cursor() as cursor:  # so that the filling's own clean-up is not what gets measured
-        cursor.execute("VACUUM ANALYZE")
-        cursor.execute("CHECKPOINT")
-    random.Random(1).shuffle(requests)
-    return requests
+def _serve(pipe: Connection, seconds: int, large: bool) -> None:
+    with install.production(), Processes() as processes, contextlib.suppress(EOFError):
+        from benchmarks.speed.gateway import Gateway
+        from benchmarks.speed.sizes import Sized
 
-
-def _change_one_tool(seconds: int) -> None:
-    time.sleep(seconds / 4)
-    install.publish({"tools": [{**TOOL, "name": "tool-0-0", "timeout_s": 9}]})
-    connection.close()
+        sized = Sized(Gateway(processes, seconds), large)
+        pipe.send("ready")
+        while True:
+            pipe.send(getattr(sized, pipe.recv())())
