@@ -1,6 +1,5 @@
 """Fixed workflows: the calls that code makes before the model is asked."""
 
-import re
 from typing import Any
 
 from agents.specs import AgentSpec, FixedStep
@@ -10,7 +9,6 @@ from registry import rules
 from registry.rules import RuleError
 
 VARIABLES = ("variables", "results", "subject", "input")
-RESULT = re.compile(r"""(?<![\w.])results\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"'\\]*)["']\s*\])""")
 
 
 def check(spec: AgentSpec) -> None:
@@ -21,10 +19,9 @@ def check(spec: AgentSpec) -> None:
         for where, text, boolean in [*conditions, *((f"`{k}`", v, False) for k, v in step.arguments.items())]:
             try:
                 rules.check(text, None, boolean=boolean, variables=VARIABLES)
-                code = rules.STRING.sub(lambda found: found[0] if found[1] else '""', text)
-                for dotted, indexed in RESULT.findall(code):
-                    if (dotted or indexed) not in earlier:
-                        raise RuleError(f"no earlier step is named {dotted or indexed}")
+                for name in rules.selected(text, "results"):
+                    if name not in earlier:
+                        raise RuleError(f"no earlier step is named {name}")
             except RuleError as error:
                 raise Refused(f"The agent {spec.name}, step {step.label}, {where}: {error}") from None
         earlier.append(step.label)

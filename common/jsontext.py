@@ -89,6 +89,11 @@ def well_formed(value: Any) -> Any:
     return map_leaves(value, _mend)
 
 
+def whole_numbers(value: Any) -> Any:
+    """With 20 for 20.0. They are one amount, and another language's JSON may write either."""
+    return map_leaves(value, lambda leaf: int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf)
+
+
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
     """Apply `change` to every key and scalar."""
     if isinstance(value, dict):

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from audit import log, people
 from audit.models import Event
-from common import db, jobs, jsontext, revision
+from common import db, jobs, revision
 from common.errors import Forbidden, Refused
 from common.ids import new_id
 from common.roles import Actor, Door, Role
@@ -72,8 +72,8 @@ def dossier(actor: Actor, call: Call) -> Dossier:
     decided = log.payload(call.decision_event)
     if decided is None:
         raise Refused(lookup.GONE)
-    data = jsontext.loads(Event.objects.get(pk=call.decision_event).data)
-    earlier = Call.objects.filter(pk=data.get("untrusted_call")).first()
+    data = Event.objects.get(pk=call.decision_event).details
+    earlier = Call.objects.filter(pk=data["untrusted_call"]).first() if "untrusted_call" in data else None
     seen = earlier and lookup.outcome(earlier)
     db.insert(records.event_rows(new_id(), "call.viewed", call, actor.door, actor=actor.name))
     why = [Check(**check) for check in data["checks"] if not check["passed"]]
@@ -151,7 +151,7 @@ def _readmit(view: Snapshot, call_id: UUID, slot: limits.Slot | None) -> Admitte
     if decided is None or (call.expires_at and call.expires_at <= now):
         withdraw(call, Reason.EXPIRED, "The time for approving this call ran out. It was not made.")
         return None
-    data = jsontext.loads(Event.objects.get(pk=call.decision_event).data)
+    data = Event.objects.get(pk=call.decision_event).details
     proposal = replace(lookup.proposal_of(call, decided), traceparent=data.get("traceparent", ""))
     offer, lapse = view.offer(call.service, call.tool), lapse_of(view, calls.caller_of(call), proposal, now)
 

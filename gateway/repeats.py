@@ -64,11 +64,6 @@ def twin(digest: str, caller: Caller, proposal: Proposal, now: datetime) -> Call
 
 
 def _digest(caller: Caller, proposal: Proposal, arguments: object) -> str:
-    # 20 and 20.0 are the same amount.
-    plain = jsontext.map_leaves(arguments, _whole)
+    plain = jsontext.whole_numbers(arguments)
     subject = proposal.subject.id if proposal.subject else None
     return blind("request", jsontext.dumps([caller.service, subject, proposal.tool, plain], sort=True))
-
-
-def _whole(leaf: object) -> object:
-    return int(leaf) if isinstance(leaf, float) and leaf.is_integer() and abs(leaf) < 2**63 else leaf

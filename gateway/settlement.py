@@ -15,11 +15,10 @@ from gateway.outcomes import Reason, Status
 from gateway.proposals import Caller, Proposal
 from gateway.results import Ending
 from registry.models import Tool, Version
-from registry.rules import RuleError, compiled
+from registry.rules import RECONCILE_VARIABLES, RuleError, compiled
 
 UNKNOWN = "status = 'unknown'"
 RECONCILE_AFTER_S = (0, 60, 600, 3600)
-RECONCILE_VARIABLES = ("args", "subject", "call", "now")
 
 
 def give_up_on_lapsed_leases() -> None:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
+from common.characters import is_hidden
 from registry import documents
 from registry.definition import Definition
-from registry.lint.advice import is_hidden
 
 
 @dataclass(frozen=True)

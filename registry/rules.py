@@ -9,9 +9,10 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
 CALL_VARIABLES = ("args", "subject", "service", "tool", "now")
+RECONCILE_VARIABLES = ("args", "subject", "call", "now")
 # A string literal, with the bracket before it if it is an index.
 STRING = re.compile(r"""(\[\s*)?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')""")
-SELECTION = re.compile(r"""(?<![\w.])(args|subject)\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"'\\]*)["']\s*\])""")
+SELECTION = re.compile(r"""(?<![\w.])(\w+)\s*(?:\.\s*(\w+)\b(?!\s*\()|\[\s*["']([^"'\\]*)["']\s*\])""")
 
 
 class RuleError(Exception):
@@ -60,12 +61,16 @@ def check(
     rule = compiled(text, variables)
     if boolean and not rule.may_be_boolean:
         raise RuleError("it must give true or false")
+    for variable, names in (("args", arguments), ("subject", ("id", "roles", "attributes"))):
+        for name in selected(text, variable):
+            if names is not None and name not in names:
+                raise RuleError(f"`{variable}` has no `{name}`; it has {', '.join(sorted(names)) or 'nothing'}")
+
+
+def selected(text: str, variable: str) -> list[str]:
+    """The fields that the rule reads from this variable by name."""
     code = STRING.sub(lambda found: found[0] if found[1] else '""', text)
-    possible = {"args": arguments, "subject": ("id", "roles", "attributes")}
-    for variable, dotted, indexed in SELECTION.findall(code):
-        name, names = dotted or indexed, possible[variable]
-        if names is not None and name not in names:
-            raise RuleError(f"`{variable}` has no `{name}`; it has {', '.join(sorted(names)) or 'nothing'}")
+    return [dotted or indexed for owner, dotted, indexed in SELECTION.findall(code) if owner == variable]
 
 
 @cache

@@ -35,3 +35,7 @@ def joined(actor: Actor, name: str) -> Actor:
     """The actor once the team exists."""
     is_member = ensure_team(actor, name).members.filter(username=actor.name).exists()
     return replace(actor, teams=actor.teams | {name}) if is_member else actor
+
+
+def teams_of(actor: Actor) -> list[str]:
+    return list(Team.objects.values_list("name", flat=True)) if actor.has(Role.ADMIN) else sorted(actor.teams)

@@ -56,7 +56,7 @@ def all_or_nothing(actor: Actor, dry_run: bool) -> Iterator[Outcome]:
         for event in Event.objects.filter(id__gt=start, actor=actor.name, door=actor.door).order_by("id"):
             thing, _, verb = event.kind.partition(".")
             if thing in REPORTED and event.kind != "tool.created":
-                outcome.changes.append(f"{thing} {jsontext.loads(event.data).get('name')}: {verb.replace('_', ' ')}")
+                outcome.changes.append(f"{thing} {event.details.get('name')}: {verb.replace('_', ' ')}")
         if dry_run:
             transaction.set_rollback(True)
 

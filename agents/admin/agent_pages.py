@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from agents import configuration, runs, statistics
 from agents.admin.figures import count, dollars
-from agents.admin.forms import MappingField, NameField, ProseField, validated
+from agents.admin.forms import MappingField, validated
 from agents.models import Agent, Mistake, ModelConnection, Run
 from agents.specs import AgentSpec, OneTool, Subset
 from common.admin import EVERYONE, Action, RoleAdmin, site
@@ -18,7 +18,7 @@ from common.errors import Refused
 from common.roles import Role
 from gateway.models import Service
 from gateway.proposals import Subject
-from registry import documents
+from registry.fields import Name, Prose
 from registry.models import Tool
 
 DAYS = 30
@@ -26,9 +26,9 @@ OWN_FIELDS = ("name", "model", "system", "tools", "services", "max_steps", "answ
 
 
 class AgentForm(forms.Form):
-    name = NameField()
+    name = Name(help_text="It never changes.")
     model = forms.ChoiceField()
-    system = ProseField(6, label="System prompt", required=False)
+    system = Prose(6, label="System prompt", required=False)
     tools = forms.MultipleChoiceField(
         required=False, widget=forms.CheckboxSelectMultiple, help_text="A run gets those that its service is granted."
     )
@@ -75,11 +75,11 @@ class EditAgent(AddAgent):
 
     def initial(self) -> dict[str, Any]:
         more = {name: value for name, value in self.target.spec.written().items() if name not in OWN_FIELDS}
-        return {**dict(self.target.spec), "more": documents.write(more) if more else ""}
+        return {**dict(self.target.spec), "more": more or None}
 
 
 class TrialForm(forms.Form):
-    input = ProseField(3, label="The user's message")
+    input = Prose(3, label="The user's message")
     service = forms.ChoiceField(label="As the service")
     subject = MappingField(3, "id: customer-1\nattributes: {orders: [O-314]}", help_text="The end user.")
     variables = MappingField(2, "order: O-314", help_text="For the agent's fixed steps.")

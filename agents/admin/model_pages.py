@@ -6,7 +6,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from agents import configuration, prices
-from agents.admin.forms import NameField, validated
+from agents.admin.forms import validated
 from agents.models import ACTIVE, ModelConnection, Run
 from agents.specs import Api, ModelSpec, Prices
 from audit.changes import change
@@ -14,13 +14,14 @@ from common.admin import EVERYONE, Action, RoleAdmin, site
 from common.errors import Refused
 from common.templatetags.crib import badge
 from registry import revocation
+from registry.fields import Name
 from registry.revoking import Revoke
 
 PER_MILLION = "US dollars per million tokens."
 
 
 class ModelForm(forms.Form):
-    name = NameField()
+    name = Name(help_text="It never changes.")
     api = forms.ChoiceField(label="API", choices=[(api, api) for api in get_args(Api)])
     model = forms.CharField(max_length=200, help_text="The vendor's id, such as claude-sonnet-5-5.")
     base_url = forms.CharField(label="Base URL", required=False, help_text="Leave it empty for the vendor's own.")

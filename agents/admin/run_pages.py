@@ -9,7 +9,6 @@ from django.urls import reverse
 
 from agents import reports, runs
 from agents.admin.figures import count, dollars
-from agents.admin.forms import ProseField
 from agents.admin.timeline import Timeline
 from agents.models import Agent, Run, RunStatus
 from audit import log, oversight
@@ -18,6 +17,7 @@ from common.admin.actions import Button
 from common.roles import Role
 from common.templatetags.crib import badge, when, words
 from gateway.proposals import Caller
+from registry.fields import Prose
 
 
 def story_of(run: Run, timeline: Timeline, payloads: Mapping[UUID, dict[str, Any]] | None) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class Cancel(Action):
 
 
 class MessageForm(forms.Form):
-    input = ProseField(3, label="The user's next message")
+    input = Prose(3, label="The user's next message")
 
 
 class FollowUp(Action):

@@ -7,17 +7,17 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from agents import webhooks
-from agents.admin.forms import NameField
 from common.admin import Action, RoleAdmin, render, site
 from common.errors import Refused
 from common.models import Topic, Webhook
 from common.roles import Role
 from common.templatetags.crib import badge
 from gateway.models import Service
+from registry.fields import Name
 
 
 class WebhookForm(forms.Form):
-    name = NameField()
+    name = Name(help_text="It never changes.")
     url = forms.CharField(label="URL", max_length=2000)
     topics = forms.MultipleChoiceField(
         choices=[(one, one) for one in Topic.values], widget=forms.CheckboxSelectMultiple

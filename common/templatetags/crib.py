@@ -17,6 +17,7 @@ from django.utils.safestring import SafeString
 
 from common import jsontext
 from common.admin.site import actor_of
+from common.characters import is_hidden
 from common.roles import Role
 
 register = template.Library()
@@ -32,19 +33,16 @@ TONES = {
     "info": "running queued new read",
 }
 TONE_OF = {word: tone for tone, words in TONES.items() for word in words.split()}
-# Letters and marks that draw nothing, which their Unicode category does not give away.
-BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0") | {
-    chr(code) for span in (range(0x180B, 0x1810), range(0xFE00, 0xFE10), range(0xE0100, 0xE01F0)) for code in span
-}
 
 
-def is_hidden(character: str) -> bool:
-    return character not in "\n\t" and (not character.isprintable() or character in BLANK)
+def _is_marked(character: str) -> bool:
+    """In an argument, an unusual space or line break matters too."""
+    return is_hidden(character) or not (character.isprintable() or character in "\n\t")
 
 
 @register.filter
 def hides_characters(value: Any) -> bool:
-    return any(map(is_hidden, _words(value)))
+    return any(map(_is_marked, _words(value)))
 
 
 @register.filter
@@ -54,7 +52,7 @@ def visible(text: Any) -> SafeString:
         {"marks": [(f"U+{ord(one):04X}", unicodedata.name(one, "control character")) for one in run]}
         if hidden
         else {"text": "".join(run)}
-        for hidden, run in groupby(str(text), is_hidden)
+        for hidden, run in groupby(str(text), _is_marked)
     ]
     return _part("visible", runs=runs)
 

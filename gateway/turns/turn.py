@@ -57,14 +57,9 @@ def _proposal(reply: Reply, index: int, call: ToolCall, context: Proposal) -> Pr
     # Ids alone would not do: some servers leave them empty, or start again at `call_0` in every reply.
     arguments = call.arguments.text if isinstance(call.arguments, Unparsed) else call.arguments
     whose = [context.subject and context.subject.id, context.conversation, context.idempotency_key]
-    parts = [*whose, reply.id, index, call.id, call.name, jsontext.map_leaves(arguments, _whole)]
+    parts = [*whose, reply.id, index, call.id, call.name, jsontext.whole_numbers(arguments)]
     key = f"turn {hashlib.sha256(jsontext.dumps(parts, sort=True)).hexdigest()}"
     return replace(context, tool=call.name, arguments=call.arguments, idempotency_key=key, keep_refusal=True)
-
-
-def _whole(leaf: Any) -> Any:
-    """A reply that went through another language's JSON may come back with 20 for 20.0."""
-    return int(leaf) if isinstance(leaf, float) and leaf.is_integer() else leaf
 
 
 def _without_calls(caller: Caller, reply: Reply, context: Proposal) -> Turn:

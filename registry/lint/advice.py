@@ -1,9 +1,9 @@
 """Warnings about what a model will read. They are guesses from English wording, so none of them refuses anything."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
+from common.characters import is_hidden
 from registry import dialects, schemas
 from registry.definition import Definition
 from registry.lint.findings import Finding, warning
@@ -67,12 +67,6 @@ def give(definition: Definition) -> Iterator[Finding]:
                 dialects.export(dialect, [("It", definition)])
             except dialects.NotStrict as refusal:
                 yield warning("cannot-be-strict", "strict", f"{refusal} Listings in that dialect will fail.")
-
-
-def is_hidden(character: str) -> bool:
-    """Whether a reviewer would not see it, though a model would."""
-    invisible = unicodedata.category(character) in ("Cf", "Cc", "Co") or 0xE0000 <= ord(character) <= 0xE0FFF
-    return invisible and character not in "\n\r\t"
 
 
 def _wording(field: str, text: str) -> Iterator[Finding]:

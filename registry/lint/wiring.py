@@ -10,7 +10,6 @@ from registry.definition import PLACEHOLDER, Definition, Http
 from registry.lint.findings import Finding, error, warning
 from registry.validation import declared_arguments
 
-RECONCILE_VARIABLES = ("args", "subject", "call", "now")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
 # These decide where a request goes, where it ends, and whether it is a repeat.
 RESERVED_HEADERS = {
@@ -67,8 +66,8 @@ def _rules(definition: Definition, names: set[str] | None) -> Iterator[Finding]:
         yield from one("approval.when", definition.approval_rule, True)
     if reconcile := definition.reconcile:
         for name, text in reconcile.arguments.items():
-            yield from one(f"reconcile.arguments.{name}", text, False, RECONCILE_VARIABLES)
-        yield from one("reconcile.done_when", reconcile.done_when, True, (*RECONCILE_VARIABLES, "result"))
+            yield from one(f"reconcile.arguments.{name}", text, False, rules.RECONCILE_VARIABLES)
+        yield from one("reconcile.done_when", reconcile.done_when, True, (*rules.RECONCILE_VARIABLES, "result"))
 
 
 def _unknown(field: str, used: Collection[str], names: set[str] | None) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from common.roles import Role
 from gateway import approvals, settlement
 from gateway.models import Call
 from gateway.outcomes import Status
-from toolcrib.pages.forms import Prose
+from registry.fields import Prose
 
 PER_PAGE = 50
 SETTLERS = (Role.ADMIN, Role.APPROVER, Role.OWNER)

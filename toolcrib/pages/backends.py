@@ -15,8 +15,8 @@ from common.errors import Refused
 from common.roles import Role
 from common.templatetags.crib import badge
 from registry import backends, revocation
+from registry.fields import Name
 from registry.models import Backend, Tool
-from toolcrib.pages.forms import Name
 from toolcrib.pages.imports import Discover
 
 READERS = (Role.ADMIN, Role.OWNER, Role.REVIEWER, Role.AUDITOR)

@@ -14,10 +14,10 @@ from common.admin import Action, RoleAdmin, actor_of, site
 from common.errors import Refused
 from gateway import access
 from gateway.models import Grant, Key, Service
+from registry.fields import Name, Prose
 from registry.revoking import Lift, Revoke, RevokedFilter, standing
 from toolcrib.pages import keys, traffic
 from toolcrib.pages.backends import READERS
-from toolcrib.pages.forms import Name, Prose
 from toolcrib.pages.grants import standing_of
 
 SETTINGS = ("description", "daily_calls", "daily_cost")

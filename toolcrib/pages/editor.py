@@ -12,9 +12,11 @@ from common.errors import Refused
 from common.roles import Role
 from registry import versions
 from registry.definition import Definition
+from registry.fields import Document, Name, Names, Prose, Rule, offer
 from registry.lint import LintFailed, Report
 from registry.models import Backend, State, Tool, Version
-from toolcrib.pages.forms import Document, Name, Names, Prose, Rule, SpecForm, offer, teams_of
+from registry.teams import teams_of
+from toolcrib.pages.forms import SpecForm
 
 OWNERS = (Role.ADMIN, Role.OWNER)
 BLANK_SCHEMA = {"type": "object", "properties": {}, "required": []}

@@ -17,11 +17,12 @@ from gateway import grants, rehearsal
 from gateway.models import Grant, Service
 from gateway.terms import Terms
 from registry.compatibility import compare
+from registry.fields import Document, Names, Rule, offer
 from registry.models import Tool, Version
 from toolcrib.pages import traffic
 from toolcrib.pages.backends import READERS
 from toolcrib.pages.editor import OWNERS
-from toolcrib.pages.forms import Document, Names, Rule, SpecForm, offer
+from toolcrib.pages.forms import SpecForm
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,13 @@ from common.errors import Refused
 from common.roles import Role
 from gateway.models import Service
 from registry import documents
+from registry.fields import Name, offer
 from registry.models import Backend
 from registry.submissions import Change
+from registry.teams import teams_of
 from toolcrib import discovery, importing
 from toolcrib.outcome import Outcome
 from toolcrib.pages.editor import OWNERS
-from toolcrib.pages.forms import Name, offer, teams_of
 
 
 class OptionsForm(forms.Form):

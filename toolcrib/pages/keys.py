@@ -18,9 +18,9 @@ from common.roles import Role
 from common.templatetags.crib import badge, when
 from gateway import keys
 from gateway.models import Key, Scope, Service
+from registry.fields import offer
 from registry.revoking import Revoke, RevokedFilter
 from toolcrib.pages import traffic
-from toolcrib.pages.forms import offer
 
 SOON = timedelta(days=14)
 FIRST_REQUESTS = {Scope.CALL: "/api/v1/tools", Scope.AUDIT: "/api/v1/audit/events"}

@@ -13,8 +13,8 @@ from common.errors import Refused
 from common.models import Team
 from common.roles import Role
 from common.templatetags.crib import badge, when
+from registry.fields import Name, offer
 from toolcrib import accounts
-from toolcrib.pages.forms import Name, offer
 from toolcrib.pages.logins import NewPasswordForm, password_field
 
 DUTIES = {

@@ -12,9 +12,9 @@ from common.admin import Action, actor_of, page, render
 from common.roles import SYSTEM, Actor, Role
 from registry import review, versions
 from registry.compatibility import Verdict, compare
+from registry.fields import Prose
 from registry.lint import lint
 from registry.models import Backend, State, Version
-from toolcrib.pages.forms import Prose
 
 PER_PAGE = 200
 

@@ -11,12 +11,13 @@ from django.utils.text import get_text_list
 from common.admin import EVERYONE, Action, RoleAdmin, actor_of, site
 from common.templatetags.crib import badge
 from registry import dialects, versions
+from registry.fields import Name, offer
 from registry.models import Tool, Version
 from registry.revoking import Lift, Revoke, RevokedFilter
+from registry.teams import teams_of
 from toolcrib import impact
 from toolcrib.pages import traffic
 from toolcrib.pages.editor import OWNERS, NewTool, NewVersion
-from toolcrib.pages.forms import Name, offer, teams_of
 from toolcrib.pages.grants import standing_of
 from toolcrib.pages.imports import Import
 from toolcrib.pages.trying import TryIt

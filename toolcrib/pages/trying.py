@@ -12,9 +12,9 @@ from common.roles import Door
 from gateway import calls, rehearsal
 from gateway.models import Call
 from gateway.proposals import Caller, Proposal, Subject
+from registry.fields import Document, Names, offer
 from registry.models import State, Version
 from toolcrib.pages.editor import OWNERS
-from toolcrib.pages.forms import Document, Names, offer
 
 BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
