@@ -3,6 +3,7 @@
 import secrets
 
 from audit.models import Person
+from common import db
 from common.ring import blind
 
 
@@ -11,12 +12,21 @@ def lookup(identifier: str) -> str:
 
 
 def find(identifier: str) -> str | None:
-    return Person.objects.filter(lookup=lookup(identifier)).values_list("pseudonym", flat=True).first()
+    return db.text("SELECT pseudonym FROM audit_person WHERE lookup = %s", lookup(identifier))
 
 
 def pseudonym(identifier: str) -> str:
     """The person's pseudonym, made at their first appearance."""
-    while (found := find(identifier)) is None:
-        person = Person(f"p_{secrets.token_hex(12)}", lookup(identifier), identifier)
-        Person.objects.bulk_create([person], ignore_conflicts=True)
+    while (found := find(identifier) or _add(identifier)) is None:
+        pass  # someone else added them first
     return found
+
+
+def _add(identifier: str) -> str | None:
+    return db.text(
+        "INSERT INTO audit_person (pseudonym, lookup, identifier) VALUES (%s, %s, %s)"
+        " ON CONFLICT DO NOTHING RETURNING pseudonym",
+        f"p_{secrets.token_hex(12)}",
+        lookup(identifier),
+        Person._meta.get_field("identifier").get_prep_value(identifier),
+    )

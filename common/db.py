@@ -1,4 +1,4 @@
-"""The few things that the ORM does not offer: named locks, and several writes in one round trip."""
+"""The few things that the ORM does not offer: named locks, cheap look-ups, and several writes in one round trip."""
 
 import hashlib
 from collections.abc import Sequence
@@ -32,8 +32,7 @@ def lock(name: str) -> None:
     """Exclude others who take this name until the transaction ends. SQLite's transactions exclude everyone already."""
     assert connection.in_atomic_block
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [lock_number(name)])
+        text("SELECT pg_advisory_xact_lock(%s)", lock_number(name))
 
 
 def release() -> None:
@@ -52,6 +51,17 @@ def recover() -> None:
         pool.drain()
 
 
+def text(sql: str, *params: Any) -> str | None:
+    """The first value that a statement yields. For the call path, where the ORM's work would outweigh the query's."""
+    database: Any = connections["default"]
+    if database.vendor == "postgresql":
+        result = _run(database, sql, params)
+        return result.get_value(0, 0).decode() if result.ntuples else None
+    with database.cursor() as cursor:
+        cursor.execute(sql, [_for_sqlite(value) for value in params])
+        return next((str(row[0]) for row in cursor.fetchall()), None)
+
+
 def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
     """Insert all the rows if every guard holds, else none. On PostgreSQL this is one statement.
 
@@ -66,6 +76,10 @@ def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
     params = [value for guard in guards for value in guard.params]
     for row in rows:
         params += row.values.values()
+    return _run(database, sql, params).ntuples > 0
+
+
+def _run(database: Any, sql: str, params: Sequence[Any]) -> Any:
     with database.wrap_database_errors:
         if (raw := database.connection) is not None:
             if not raw.autocommit and not raw.pgconn.transaction_status:
@@ -82,16 +96,18 @@ def insert(rows: Sequence[Row], guards: Sequence[Guard] = ()) -> bool:
             pool.putconn(borrowed)
 
 
-def _execute(raw: Any, sql: bytes, params: list[Any]) -> bool:
+def _execute(raw: Any, sql: str, params: Sequence[Any]) -> Any:
     """Through libpq itself, which waits in one step. A cursor takes and gives up the GIL several times."""
     prepared = vars(raw).setdefault("toolcrib_statements", {})
     if sql not in prepared:
         name = b"toolcrib_%d" % len(prepared)
-        _checked(raw.pgconn.prepare(name, sql))
+        first, *rest = sql.split("%s")
+        numbered = first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))
+        _checked(raw.pgconn.prepare(name, numbered.encode()))
         prepared[sql] = name
     binary = [type(value) is bytes for value in params]
     values = [value if value is None or type(value) is bytes else str(value).encode() for value in params]
-    return _checked(raw.pgconn.exec_prepared(prepared[sql], values, binary)).ntuples > 0
+    return _checked(raw.pgconn.exec_prepared(prepared[sql], values, binary))
 
 
 def _checked(result: Any) -> Any:
@@ -101,15 +117,14 @@ def _checked(result: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple[str, ...]], ...]) -> bytes:
+def _statement(guards: tuple[tuple[str, str], ...], rows: tuple[tuple[str, tuple[str, ...]], ...]) -> str:
     parts = ["g0 AS (SELECT 1)"]
     for index, (sql, suffix) in enumerate(guards):
         parts.append(f"g{index + 1} AS ({sql} AND EXISTS (SELECT 1 FROM g{index}) {suffix})")
     passed = f"g{len(guards)}"
     for index, (table, columns) in enumerate(rows):
         parts.append(f"r{index} AS ({_insert_into(table, columns)} FROM {passed})")
-    first, *rest = f"WITH {', '.join(parts)} SELECT 1 FROM {passed}".split("%s")
-    return (first + "".join(f"${number}{piece}" for number, piece in enumerate(rest, 1))).encode()
+    return f"WITH {', '.join(parts)} SELECT 1 FROM {passed}"
 
 
 def _insert_into(table: str, columns: Sequence[str]) -> str:

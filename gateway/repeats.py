@@ -34,6 +34,8 @@ class Claim:
 
     def earlier(self) -> IdempotencyKey | None:
         db.lock(self.digest)
+        if not db.text("SELECT 1 FROM gateway_idempotencykey WHERE digest = %s", self.digest):
+            return None
         return IdempotencyKey.objects.select_related("call").filter(digest=self.digest).first()
 
     def row(self, call: Call) -> db.Row:
@@ -48,6 +50,8 @@ def identity(caller: Caller, proposal: Proposal, final: dict[str, object]) -> st
 def twin(digest: str, caller: Caller, proposal: Proposal, now: datetime) -> Call | None:
     """The identical call that stands in this one's place, if any."""
     db.lock(digest)
+    if not db.text("SELECT 1 FROM gateway_call WHERE identity = %s LIMIT 1", digest):
+        return None
     alike = Call.objects.filter(identity=digest)
     if unsettled := alike.filter(status__in=UNSETTLED).first():
         return unsettled

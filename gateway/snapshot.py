@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 from django.db.models import Prefetch
 
 from audit import people
-from common import revision
+from common import db, revision
 from common.models import NAME, Revision
 from gateway import grants
-from gateway.models import Grant, Key, Service, SubjectBlock, Touch
+from gateway.models import Grant, Key, Service, Touch
 from gateway.offers import Offer, offer_of
 from gateway.proposals import Caller
 from registry.models import Version
@@ -142,8 +142,8 @@ def _service_stands(name: str) -> bool:
 
 
 def _load_person(identifier: str) -> PersonEntry:
-    blocked = SubjectBlock.objects.filter(lookup=people.lookup(identifier), revoked_at__isnull=False)
-    return PersonEntry(people.pseudonym(identifier), blocked.exists())
+    blocked = "SELECT 1 FROM gateway_subjectblock WHERE lookup = %s AND revoked_at IS NOT NULL"
+    return PersonEntry(people.pseudonym(identifier), db.text(blocked, people.lookup(identifier)) is not None)
 
 
 def _load_offer(service: str, tool: str) -> Offer | None:

@@ -1,9 +1,11 @@
 import re
+from unittest.mock import Mock
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from common import db
 from gateway import access, grants, snapshot, triggers
 from gateway.models import Grant
 from registry import backends
@@ -18,15 +20,15 @@ def test_a_change_reloads_only_what_it_touched(world):
     assert snapshot.fresh().offer("support-bot", "issue_refund").version == write.version + 1
 
 
-def test_every_table_that_a_snapshot_reads_tells_it_of_changes(world):
+def test_every_table_that_a_snapshot_reads_tells_it_of_changes(world, monkeypatch):
     backends.set_credential(world.cast.admin, world.shop, "Bearer secret")
     world.read_tool()
     view = snapshot.fresh()
+    monkeypatch.setattr(db, "text", Mock(wraps=db.text))
     with CaptureQueriesContext(connection) as queries:
         view.key(world.key.prefix), view.offers("support-bot"), view.person("customer-1")
-    assert set(re.findall(r'(?:FROM|JOIN) "(\w+)"', " ".join(query["sql"] for query in queries))) == set(
-        triggers.TOUCHES
-    )
+    statements = [query["sql"] for query in queries] + [call.args[0] for call in db.text.call_args_list]
+    assert set(re.findall(r'(?:FROM|JOIN) "?(\w+)', " ".join(statements))) == set(triggers.TOUCHES)
 
 
 @pytest.mark.parametrize("remembered", [2000, 1])
