@@ -49,7 +49,10 @@ def report(gateway: Gateway, peers: Sequence[Peer], rounds: int) -> None:
 def report_slow_backend(gateway: Gateway, rounds: int) -> None:
     gateway.slow()  # so that the threads and the backend's connections exist
     direct = gateway.direct(200, SLOW_S, "/slow")
-    turns, connections = zip(*(gateway.slow() for _ in range(rounds)), strict=True)
-    ratio = Ratio([turn.p99_ms / direct.p99_ms for turn in turns])
-    print(f"p99 of 200 concurrent calls to a 1 s backend, over the backend's: {ratio}")
-    print(f"Database connections meanwhile: {max(connections)}", flush=True)
+    for start, staggered in {"all at once": False, "over one second": True}.items():
+        before = gateway.cpu_ms()
+        turns, connections = zip(*(gateway.slow(staggered=staggered) for _ in range(rounds)), strict=True)
+        calls, ratio = sum(turn.ok for turn in turns), Ratio([turn.p99_ms / direct.p99_ms for turn in turns])
+        costs = [f"{part} {(used - before[part]) / calls:.2f}" for part, used in gateway.cpu_ms().items()]
+        print(f"p99 of 200 concurrent calls to a 1 s backend, started {start}, over the backend's: {ratio}")
+        print(f"  Database connections: {max(connections)}. CPU ms a call: {', '.join(costs)}", flush=True)

@@ -9,6 +9,7 @@ import httpx2
 import psutil
 import psycopg
 from django.conf import settings
+from django.db import connection
 
 from audit import seals, verify
 from audit.models import Event
@@ -48,7 +49,7 @@ class Gateway:
         backend_port, port = free_port(), free_port()
         self.backend_url, self.url = f"http://127.0.0.1:{backend_port}", f"http://127.0.0.1:{port}"
         options = ["--interface", "asginl", "--no-ws", "--log-level", "error", "--port", backend_port]
-        processes.start(*options, "benchmarks.speed.backend:app", module="granian")
+        self._backend = processes.start(*options, "benchmarks.speed.backend:app", module="granian")
         tools = [
             {**TOOL, "name": "read"},
             {**TOOL, "name": "slow", "http": {"method": "POST", "path": "/slow"}},
@@ -67,19 +68,21 @@ class Gateway:
     def direct(self, connections: int, seconds: int = 1, path: str = "/orders/status") -> Figures:
         return load.measure(self.backend_url + path, [("", {"order_id": "O-314"})], connections, seconds, "")
 
-    def rest(self, bodies: Sequence[Any], connections: int, seconds: int = 0) -> Figures:
-        return self.load("/api/v1/calls", [(self.key, body) for body in bodies], connections, seconds)
+    def rest(self, bodies: Sequence[Any], connections: int) -> Figures:
+        return self.load("/api/v1/calls", [(self.key, body) for body in bodies], connections)
 
-    def mcp(self, connections: int, seconds: int = 0) -> Figures:
+    def mcp(self, connections: int) -> Figures:
         params = {"name": "read", "arguments": {"order_id": "O-314"}}
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
-        return self.load("/mcp", [(self.key, body)], connections, seconds)
+        return self.load("/mcp", [(self.key, body)], connections)
 
-    def load(self, path: str, requests: Requests, connections: int, seconds: int = 0) -> Figures:
+    def load(
+        self, path: str, requests: Requests, connections: int, seconds: int = 0, *, staggered: bool = False
+    ) -> Figures:
         """Exits unless every reply is right, and the log holds exactly the calls that the backend served."""
         served, newest = self._served(), Event.objects.order_by("id").values_list("id", flat=True).last()
         with self._background_running():
-            figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED)
+            figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED, staggered)
         time.sleep(1)  # wrk leaves its last requests in flight
         eventually(lambda: not Call.objects.filter(status="running").exists())
         served = self._served() - served
@@ -89,13 +92,20 @@ class Gateway:
         self.replies += figures.ok
         return figures
 
-    def slow(self) -> tuple[Figures, float]:
+    def slow(self, *, staggered: bool = False) -> tuple[Figures, float]:
         """With the most database connections that were open, the worker's and beat's included."""
         count = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'"
         with psycopg.connect(settings.DATABASE_URL, autocommit=True) as watcher:
             with load.sampled(lambda: next(watcher.execute(count))[0], 0.2) as connections:
-                figures = self.rest([call("slow")], 200, SLOW_S)
+                figures = self.load("/api/v1/calls", [(self.key, call("slow"))], 200, SLOW_S, staggered=staggered)
             return figures, max(connections)
+
+    def cpu_ms(self) -> dict[str, float]:
+        """Used so far by each part."""
+        with connection.cursor() as cursor:
+            postgres = psutil.Process(cursor.execute("SELECT pg_backend_pid()").fetchone()[0]).ppid()
+        parts = {"web": self.web.pid, "PostgreSQL": postgres, "worker": self._background[0].pid}
+        return {name: load.cpu_ms(pid) for name, pid in {**parts, "backend": self._backend.pid}.items()}
 
     def verify(self) -> int:
         for process in self._background:  # one may have been stopped while it held the sealer's lock

@@ -12,6 +12,15 @@ function init()
   for line in io.lines(os.getenv("REQUESTS")) do table.insert(lines, {line:match("(.-)\t(.*)")}) end
 end
 
+-- The first calls start one after another, 5 ms apart. Merely defining delay() costs wrk time, so others go without.
+local staggered, started = tonumber(os.getenv("STAGGERED")), 0
+if staggered > 0 then
+  function delay()
+    started = started + 1
+    return started <= staggered and started * 5 or 0
+  end
+end
+
 function request()
   sent = sent + 1
   local key, body = unpack(lines[sent % #lines + 1])

@@ -29,7 +29,9 @@ class Figures:
     max_ms: float = 0
 
 
-def measure(url: str, requests: Sequence[tuple[str, Any]], connections: int, seconds: int, expect: str) -> Figures:
+def measure(
+    url: str, requests: Sequence[tuple[str, Any]], connections: int, seconds: int, expect: str, staggered: bool = False
+) -> Figures:
     """`requests` are keys and bodies. Exits if any reply is wrong."""
     assert url.startswith("http://127.0.0.1:")
     with tempfile.NamedTemporaryFile("w") as lines:
@@ -37,6 +39,7 @@ def measure(url: str, requests: Sequence[tuple[str, Any]], connections: int, sec
         lines.flush()
         script = Path(__file__).with_name("load.lua")
         env = {"REQUESTS": lines.name, "EXPECT": expect, "RUN": secrets.token_hex(4), "SUBJECT": json.dumps(SUBJECT)}
+        env["STAGGERED"] = str(connections if staggered else 0)
         command = [program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=9s", f"-s{script}", url]
         output = subprocess.run(command, env={**os.environ, **env}, capture_output=True, text=True, check=True).stdout
     figures = Figures(**json.loads(output.splitlines()[-1]))
@@ -52,6 +55,15 @@ def pss_mb(pid: int) -> float:
         return sum(each.memory_full_info().pss for each in [root, *root.children(recursive=True)]) / 2**20
     except psutil.Error:
         return 0
+
+
+def cpu_ms(pid: int) -> float:
+    """Used so far by the process and its descendants, those that have ended too."""
+    root, seconds = psutil.Process(pid), 0.0
+    for each in [root, *root.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            seconds += sum(each.cpu_times()[:4])
+    return seconds * 1000
 
 
 @contextlib.contextmanager
