@@ -1,5 +1,6 @@
 """How masking and validation grow with the size of their input."""
 
+import statistics
 import timeit
 from collections.abc import Callable
 from functools import partial
@@ -36,5 +37,6 @@ def _mask(text: str) -> str:
 
 
 def _ratio(work: Callable[[Any], object], make: Callable[[int], Any]) -> float:
-    usual, large = (min(timeit.repeat(partial(work, make(size)), number=3, repeat=9)) for size in (2000, 20_000))
-    return large / usual
+    """The median of 15 pairs. The halves of a pair handle as many bytes, so that drift falls on both alike."""
+    usual, large = partial(work, make(2000)), partial(work, make(20_000))
+    return statistics.median(10 * timeit.timeit(large, number=1) / timeit.timeit(usual, number=10) for _ in range(15))
