@@ -1,4 +1,7 @@
-"""Recognising a request that was made before. Each look-up takes a lock that lasts until the decision's commit."""
+"""Recognising a request that was made before. Each look-up takes a lock that lasts until the decision's commit.
+
+Most requests are new, so each look-up first asks cheaply whether there is anything for the ORM to load.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
