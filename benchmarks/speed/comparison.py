@@ -21,11 +21,11 @@ OTHER_CALLS = {
 def report(gateway: Gateway, peers: Sequence[Peer], rounds: int) -> None:
     loads: dict[str, Callable[[int], Figures]] = {"The backend, directly": gateway.direct}
     loads |= {f"{peer.name}, MCP": partial(peer.load, seconds=gateway.seconds) for peer in peers}
-    loads |= {REST: partial(gateway.rest, [call("read")]), MCP: gateway.mcp}
+    loads |= {REST: partial(gateway.rest, call("read")), MCP: gateway.mcp}
     for each in loads.values():  # to warm up
         each(16), each(16)
     memory = load.pss_mb(gateway.web.pid)
-    loads |= {f"{REST}, {name}": partial(gateway.rest, [body]) for name, body in OTHER_CALLS.items()}
+    loads |= {f"{REST}, {name}": partial(gateway.rest, body) for name, body in OTHER_CALLS.items()}
     one, sixteen = (by_turns({name: partial(each, n) for name, each in loads.items()}, rounds) for n in (1, 16))
     latencies = {name: [turn.p50_ms for turn in turns] for name, turns in one.items()}
     rates = {name: [turn.calls_per_s for turn in turns] for name, turns in sixteen.items()}
@@ -50,9 +50,10 @@ def report_slow_backend(gateway: Gateway, rounds: int) -> None:
     gateway.slow()  # so that the threads and the backend's connections exist
     direct = gateway.direct(200, SLOW_S, "/slow")
     for start, staggered in {"all at once": False, "over one second": True}.items():
-        before = gateway.cpu_ms()
+        before, served = gateway.cpu_ms(), gateway.served()
         turns, connections = zip(*(gateway.slow(staggered=staggered) for _ in range(rounds)), strict=True)
-        calls, ratio = sum(turn.ok for turn in turns), Ratio([turn.p99_ms / direct.p99_ms for turn in turns])
+        calls = gateway.served() - served  # more than wrk counts: it leaves its last calls in flight
+        ratio = Ratio([turn.p99_ms / direct.p99_ms for turn in turns])
         costs = [f"{part} {(used - before[part]) / calls:.2f}" for part, used in gateway.cpu_ms().items()]
         print(f"p99 of 200 concurrent calls to a 1 s backend, started {start}, over the backend's: {ratio}")
         print(f"  Database connections: {max(connections)}. CPU ms a call: {', '.join(costs)}", flush=True)

@@ -68,8 +68,8 @@ class Gateway:
     def direct(self, connections: int, seconds: int = 1, path: str = "/orders/status") -> Figures:
         return load.measure(self.backend_url + path, [("", {"order_id": "O-314"})], connections, seconds, "")
 
-    def rest(self, bodies: Sequence[Any], connections: int) -> Figures:
-        return self.load("/api/v1/calls", [(self.key, body) for body in bodies], connections)
+    def rest(self, body: Any, connections: int) -> Figures:
+        return self.load("/api/v1/calls", [(self.key, body)], connections)
 
     def mcp(self, connections: int) -> Figures:
         params = {"name": "read", "arguments": {"order_id": "O-314"}}
@@ -80,12 +80,12 @@ class Gateway:
         self, path: str, requests: Requests, connections: int, seconds: int = 0, *, staggered: bool = False
     ) -> Figures:
         """Exits unless every reply is right, and the log holds exactly the calls that the backend served."""
-        served, newest = self._served(), Event.objects.order_by("id").values_list("id", flat=True).last()
+        served, newest = self.served(), Event.objects.order_by("id").values_list("id", flat=True).last()
         with self._background_running():
             figures = load.measure(self.url + path, requests, connections, seconds or self.seconds, MASKED, staggered)
         time.sleep(1)  # wrk leaves its last requests in flight
         eventually(lambda: not Call.objects.filter(status="running").exists())
-        served = self._served() - served
+        served = self.served() - served
         logged = [Event.objects.filter(id__gt=newest, kind=kind).count() for kind in ("call.decided", "call.finished")]
         if logged != [served, served] or served < figures.ok:
             raise SystemExit(f"{figures.ok} replies and {served} requests served, but the log holds {logged}.")
@@ -125,5 +125,5 @@ class Gateway:
         for process in self._background:
             process.suspend()
 
-    def _served(self) -> int:
+    def served(self) -> int:
         return httpx2.get(f"{self.backend_url}/count", trust_env=False).json()
