@@ -46,6 +46,7 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> None:
+    sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)  # type: ignore[union-attr]
     bootstrap()
     import django
     from django.core.exceptions import ImproperlyConfigured
