@@ -191,5 +191,4 @@ else:
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "data_folder_in": str(TOOLCRIB_HOME / "queue"),
         "data_folder_out": str(TOOLCRIB_HOME / "queue"),
-        "control_folder": str(TOOLCRIB_HOME / "queue-control"),
     }
