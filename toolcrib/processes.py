@@ -79,13 +79,13 @@ class Supervisor:
         while True:
             with contextlib.suppress(OSError), socket.create_connection(self._address):
                 return
-            self._require_all_running()
+            self.require_all_running()
 
     def wait(self) -> None:
         """Until a signal comes."""
         with contextlib.suppress(KeyboardInterrupt):
             while True:
-                self._require_all_running()
+                self.require_all_running()
         print("\nStopping. Calls in flight may finish; press Ctrl-C again to cut them off.", file=sys.stderr)
 
     def stop(self) -> None:
@@ -98,7 +98,7 @@ class Supervisor:
             for child in self._children.values():
                 child.kill()
 
-    def _require_all_running(self) -> None:
+    def require_all_running(self) -> None:
         time.sleep(0.1)
         for name, child in self._children.items():
             if child.poll() is not None:

@@ -7,7 +7,7 @@ import subprocess
 import httpx2
 import psutil
 
-from tests.support.processes import Install
+from tests.support.processes import Install, eventually
 
 
 def test_the_demo_prints_what_works_stops_cleanly_and_checks_itself_on_a_second_start():
@@ -32,3 +32,15 @@ def test_the_demo_prints_what_works_stops_cleanly_and_checks_itself_on_a_second_
 
 def test_the_demo_leaves_a_real_install_alone(cast, install):
     assert "accounts of its own" in install.run("demo", "--check", check=False).stderr
+
+
+def test_the_demo_ends_when_its_worker_does():
+    with Install.empty() as install:
+        demo = install.start("demo", stdout=subprocess.PIPE)
+        assert demo.stdout.readline().startswith("Model: ")
+        (worker,) = eventually(
+            lambda: [one for one in psutil.Process(demo.pid).children() if "worker" in one.cmdline()]
+        )
+        worker.kill()
+        assert demo.wait(120) == 1
+        assert "FAILED" not in demo.stdout.read()

@@ -19,6 +19,7 @@ from registry.models import State, Tool, Version
 from registry.revocation import revoke
 from toolcrib.demo.shop import Shop
 from toolcrib.demo.stage import TOOLS, Stage, actor
+from toolcrib.processes import Supervisor
 
 CUSTOMER = {"id": "customer-1", "attributes": {"orders": ["O-314", "O-315"]}}
 QUESTION = {"agent": "support", "input": "Where is my order O-314?", "subject": CUSTOMER}
@@ -31,8 +32,8 @@ def expect(holds: object, what: str, seen: object = None) -> None:
 
 
 class Scenario:
-    def __init__(self, url: str, stage: Stage, shop: Shop) -> None:
-        self.url, self.stage, self.shop = url, stage, shop
+    def __init__(self, url: str, stage: Stage, shop: Shop, supervisor: Supervisor) -> None:
+        self.url, self.stage, self.shop, self.supervisor = url, stage, shop, supervisor
         self.api = self._client({"Authorization": f"Bearer {stage.token}", "Connection": "close"})
         self.call_ids: list[str] = []
 
@@ -52,7 +53,8 @@ class Scenario:
     def run(self) -> str:
         run, deadline = self.api.post("/api/v1/runs", json=QUESTION).json(), time.monotonic() + RUN_TIMEOUT_S
         while run["status"] in ("queued", "running") and time.monotonic() < deadline:
-            run = self.api.get(f"/api/v1/runs/{run['id']}", params={"wait": 20}).json()
+            self.supervisor.require_all_running()
+            run = self.api.get(f"/api/v1/runs/{run['id']}", params={"wait": 2}).json()
         expect(run["status"] == "succeeded" and "shipped" in run["output"].lower(), "an answer that says shipped", run)
         made = Call.objects.filter(run=run["id"], tool="get_order_status", status="succeeded")
         expect(made, "the run to call get_order_status", run)

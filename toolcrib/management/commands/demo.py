@@ -41,7 +41,7 @@ class Command(ToolcribCommand):
             self.say(f"Model: {'scripted, behind the real Anthropic SDK' if scripted else connection['model']}.")
             supervisor.wait_until_serving()
 
-            story = Scenario(url, prepared, shop)
+            story = Scenario(url, prepared, shop, supervisor)
             last = story.revocation if check else story.leave_work
             for number, step in enumerate(
                 [story.review, story.run, story.refusals, story.refund, story.audit, last], 1
@@ -49,6 +49,7 @@ class Command(ToolcribCommand):
                 try:
                     self.say(f"{number}. {step()}")
                 except Refused as failure:
+                    supervisor.require_all_running()
                     if check:
                         raise
                     self.say(f"{number}. FAILED. {failure}")
