@@ -67,6 +67,12 @@ def import_tools(
                 )
                 outcome.warnings += [f"{name}: {omission}." for omission in entry.omissions]
         imported = [tool.name for tool in outcome.tools if tool.change is not Change.SKIPPED]
+        secured = any(isinstance(entry, Found) and entry.needs_credential for entry in entries)
+        if imported and secured and server.credential is None:
+            outcome.warnings.append(
+                f"The file says that the API needs a credential, and {server} has none. "
+                "Add one on its admin page or in a manifest."
+            )
         if grant and imported:
             _grant(actor, grant, imported)
         if not imported:

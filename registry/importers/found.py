@@ -13,6 +13,7 @@ class Found:
     effect: Literal["read", "write"] | None = None  # None where the source does not say
     http: dict[str, Any] | None = None
     omissions: tuple[str, ...] = ()  # optional parts that could not be carried over
+    needs_credential: bool = False
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Operation(BaseModel):
     description: str | None = None
     parameters: list[Any] | None = None
     body: Any = Field(default=None, alias="requestBody")
+    security: Any = None
 
 
 def read(document: dict[str, Any]) -> list[Found | Skipped]:
@@ -97,7 +98,10 @@ def _read_operation(document: dict[str, Any], path: str, method: str, raw: Any, 
         return Skipped(name, f"It is not valid OpenAPI: {first_cause(invalid)}")
     texts = dict.fromkeys(text.strip() for text in (operation.summary, operation.description) if text and text.strip())
     effect: Literal["read", "write"] = "read" if method == "get" else "write"
-    return Found(name, "\n\n".join(texts) or name, schema, None, effect, tool.http, tuple(tool.omissions))
+    # An operation's own list replaces the document's, and an empty entry in it allows anonymous calls.
+    security = document.get("security") if operation.security is None else operation.security
+    secured = isinstance(security, list) and bool(security) and all(security)
+    return Found(name, "\n\n".join(texts) or name, schema, None, effect, tool.http, tuple(tool.omissions), secured)
 
 
 @dataclass

@@ -47,6 +47,16 @@ def test_what_is_skipped_or_left_out_is_reported(world):
     assert effects == ["read", "write", "write"]
 
 
+@pytest.mark.parametrize(
+    ("own", "name", "warned"),
+    [(None, "bare", True), ([], "bare", False), ([{}, {"key": []}], "bare", False), (None, "shop", False)],
+)
+def test_a_secured_api_with_no_credential_is_pointed_out(world, own, name, warned):
+    document = {"openapi": "3.1.0", "security": [{"key": []}], "paths": {"/books": {"get": {"security": own}}}}
+    outcome = import_tools(world.cast.admin, document, name, "support", url=world.backend.url)
+    assert any("needs a credential" in warning for warning in outcome.warnings) == warned
+
+
 def test_a_header_that_the_owner_took_from_the_model_is_not_given_back(world):
     import_tools(world.cast.owner, LIBRARY, "shop", "support")
     definition = submissions.current("books_add").definition
