@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
+from django.db import OperationalError
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
@@ -15,6 +16,7 @@ from audit import log
 from audit.models import Event
 from gateway import approvals, keys
 from gateway.models import Call
+from gateway.snapshot import Snapshot
 from registry import revocation
 from tests.support.mcp_door import HANDSHAKE, MODERN, Door, call_id, told
 from tests.support.world import ORDER_STATUS, api_client
@@ -113,6 +115,18 @@ def test_asking_again_gives_the_state_then_the_result_and_sends_once(world, door
         result = door.refund()
         assert (result["structuredContent"]["status"], call_id(result)) == ("shipped", first["id"])
     assert len(world.backend.requests) == 1
+
+
+def test_a_write_that_was_sent_is_answered_though_the_database_then_fails(world, door, monkeypatch):
+    def offer(*names):
+        if world.backend.requests:
+            raise OperationalError
+        return working(*names)
+
+    world.write_tool(approval={"when": "never"})
+    working = Snapshot.offer
+    monkeypatch.setattr(Snapshot, "offer", offer)
+    assert door.refund()["_meta"]["toolcrib/call"]["status"] == "succeeded"
 
 
 def test_a_result_that_no_longer_fits_its_schema_reaches_the_model(world, door):
