@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from common import db
+from common import db, redis_client
 from common.ring import blind
 from gateway.models import RateHit
 from gateway.offers import Offer
@@ -72,14 +72,7 @@ def _in_redis(windows: list[Window], call_id: UUID) -> float:
 
 @cache
 def _script(url: str) -> Any:
-    from redis import Redis
-    from redis.backoff import NoBackoff
-    from redis.retry import Retry
-
-    client = Redis.from_url(
-        url, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1), max_connections=4096
-    )
-    return client.register_script(SCRIPT)
+    return redis_client.connect(url, 1).register_script(SCRIPT)
 
 
 def _in_database(windows: list[Window], call_id: UUID) -> float:

@@ -2,8 +2,6 @@
 
 import logging
 import os
-from functools import cache
-from typing import Any
 
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -11,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_safe
 
 from audit import integrity
-from common import db
+from common import db, redis_client
 from common.api import json_response
 
 logger = logging.getLogger(__name__)
@@ -49,18 +47,7 @@ def broker_answers() -> bool:
     from redis import RedisError
 
     try:
-        return bool(_redis(settings.REDIS_URL).ping())
+        return bool(redis_client.connect(settings.REDIS_URL, BROKER_TIMEOUT_S).ping())
     except RedisError:
         logger.warning("The broker does not answer", exc_info=True)
         return False
-
-
-@cache
-def _redis(url: str) -> Any:
-    from redis import Redis
-    from redis.backoff import NoBackoff
-    from redis.retry import Retry
-
-    # One retry replaces a kept connection that a restarted server has dropped.
-    timeouts = {"socket_timeout": BROKER_TIMEOUT_S, "socket_connect_timeout": BROKER_TIMEOUT_S}
-    return Redis.from_url(url, retry=Retry(NoBackoff(), 1), **timeouts)
