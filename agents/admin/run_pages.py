@@ -13,7 +13,7 @@ from agents.admin.timeline import Timeline
 from agents.models import Agent, Run, RunStatus
 from audit import log, oversight
 from common.admin import Action, RoleAdmin, actor_of, render, site
-from common.admin.actions import Button
+from common.admin.actions import Button, RevealForm
 from common.roles import Role
 from common.templatetags.crib import badge, when, words
 from gateway.proposals import Caller
@@ -37,10 +37,6 @@ def story_of(run: Run, timeline: Timeline, payloads: Mapping[UUID, dict[str, Any
         "items": list(timeline.items(payloads or {})),
         "masked": payloads is None,
     }
-
-
-class RevealForm(forms.Form):
-    reason = forms.CharField(max_length=500, help_text="Kept in the audit log, with your name.")
 
 
 class Reveal(Action):

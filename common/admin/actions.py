@@ -15,9 +15,15 @@ from common.admin.site import actor_of, page, render
 from common.errors import Forbidden, Refused
 from common.roles import Role
 
+KEPT = "Kept in the audit log for good, so name no customer in it."
+
 
 class ReasonForm(forms.Form):
-    reason = forms.CharField(required=False, max_length=500, help_text="Kept in the audit log.")
+    reason = forms.CharField(required=False, max_length=500, help_text=KEPT)
+
+
+class RevealForm(forms.Form):
+    reason = forms.CharField(max_length=500, help_text=KEPT)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from django.urls import reverse
 from audit import oversight, search
 from audit.models import Event, Mark
 from common.admin import Action, action_page, actor_of, page, render
-from common.admin.actions import Button
+from common.admin.actions import KEPT, Button
 from common.errors import Refused
 from common.roles import Role
 from gateway.models import Service
 from registry.models import Tool
-from toolcrib.compliance.listing import KEPT, READERS, FilterForm, crumbs, rows
+from toolcrib.compliance.listing import READERS, FilterForm, crumbs, rows
 
 PAGE = 50
 KINDS = (

@@ -11,8 +11,9 @@ from audit import holds
 from audit.models import Hold
 from audit.search import Filters
 from common.admin import Action, action_page, page, render
+from common.admin.actions import KEPT
 from toolcrib import erasure
-from toolcrib.compliance.listing import KEPT, READERS
+from toolcrib.compliance.listing import READERS
 
 
 @page("audit/holds/", "audit_holds", READERS)

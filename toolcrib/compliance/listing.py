@@ -19,7 +19,6 @@ from common.roles import Role
 from gateway.outcomes import Reason, Status
 
 READERS = (Role.AUDITOR, Role.ADMIN)
-KEPT = "Kept in the audit log for good, so name no customer in it."
 CHUNK_BYTES = 1 << 18
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from django import forms
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
@@ -14,11 +13,11 @@ from audit.models import Event, Payload, Person, Removal
 from audit.oversight import Revealed
 from common import jsontext
 from common.admin import Action, action_page, actor_of, page, render
-from common.admin.actions import Button
+from common.admin.actions import Button, RevealForm
 from common.roles import Role
 from registry.models import Version
 from toolcrib.compliance.events import mark_button
-from toolcrib.compliance.listing import KEPT, READERS, crumbs, rows
+from toolcrib.compliance.listing import READERS, crumbs, rows
 
 SHOWN_ELSEWHERE = {"checks", "changes", "effect", "reviewer", "duration_ms"}
 NOTHING = Revealed({}, {})
@@ -42,10 +41,6 @@ def call_story(request: HttpRequest, call_id: UUID, revealed: Revealed = NOTHING
     version = Version.objects.filter(tool__name=first.tool, number=first.version or 0).only("pk").first()
     context.update(story=story, version=version, lead=f"Call {call_id}")
     return render(request, "audit/story.html", first.tool or "An unknown tool", context)
-
-
-class RevealForm(forms.Form):
-    reason = forms.CharField(max_length=500, help_text=KEPT)
 
 
 @action_page("audit/events/<uuid:event_id>/reveal/", "audit_event_reveal")
