@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from common.errors import Refused
-from registry import importers, submissions, versions
+from registry import backends, importers, submissions, versions
 from tests.support.imports import import_and_publish
 from toolcrib.importing import import_tools, parse_file
 
@@ -52,6 +52,7 @@ def test_what_is_skipped_or_left_out_is_reported(world):
     [(None, "bare", True), ([], "bare", False), ([{}, {"key": []}], "bare", False), (None, "shop", False)],
 )
 def test_a_secured_api_with_no_credential_is_pointed_out(world, own, name, warned):
+    backends.set_credential(world.cast.admin, world.shop, "Bearer shop-token")
     document = {"openapi": "3.1.0", "security": [{"key": []}], "paths": {"/books": {"get": {"security": own}}}}
     outcome = import_tools(world.cast.admin, document, name, "support", url=world.backend.url)
     assert any("needs a credential" in warning for warning in outcome.warnings) == warned
