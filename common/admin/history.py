@@ -21,7 +21,8 @@ class Entry:
 
 def entries(target: Any) -> list[Entry]:
     """Newest first."""
-    records = list(target.history.select_related("history_user"))
+    related = [field.name for field in target.history.model.tracked_fields if field.is_relation]
+    records = list(target.history.select_related("history_user", *related))
     found = []
     for record, earlier in zip_longest(records, records[1:]):
         old, new = _values(earlier) if earlier else {}, _values(record)
@@ -34,12 +35,13 @@ def entries(target: Any) -> list[Entry]:
 
 def _values(record: Any) -> dict[str, str]:
     values: dict[str, Any] = {}
+    left_out = {"format", *(field.name for field in record.tracked_fields)}  # a column may repeat a document's member
     for field in record.tracked_fields:
-        value = getattr(record, field.attname)
+        value = getattr(record, field.name)
         if isinstance(value, dict):
-            values.update(_members({key: part for key, part in value.items() if key != "format"}))
+            values.update((name, part) for name, part in _members(value) if name not in left_out)
         elif not field.primary_key:
-            values[capfirst(field.verbose_name) + " (id)" * field.is_relation] = value
+            values[capfirst(field.verbose_name)] = value
     return {name: _text(value) for name, value in values.items() if value not in (None, "", [])}
 
 

@@ -1,3 +1,5 @@
+import re
+
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -78,3 +80,9 @@ def test_addresses_that_name_nothing_are_not_found(world, cast):
         "auth/group/",
     ):
         assert client.get(f"/admin/{path}").status_code == 404
+
+
+def test_history_names_what_a_row_refers_to(world):
+    tool = world.read_tool().tool
+    page = world.cast.client(world.cast.owner).get(f"/admin/registry/tool/{tool.pk}/history/").text
+    assert re.search(r">Team<.*?>support<", page, re.DOTALL)
