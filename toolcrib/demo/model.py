@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import ExitStack
 from typing import Any
+from urllib.parse import urlsplit
 
 from agents.scripted import Conversation, ScriptedModel, Use
 
@@ -25,6 +26,14 @@ def connection(servers: ExitStack) -> dict[str, Any]:
             }
     server = servers.enter_context(ScriptedModel(script))
     return {"name": "scripted", "api": "anthropic", "model": "scripted-support", "base_url": server.url}
+
+
+def label(connection: dict[str, Any]) -> str:
+    if connection["name"] == "scripted":
+        return "scripted, behind the real Anthropic SDK"
+    if connection["base_url"]:
+        return f"whatever {urlsplit(connection['base_url']).hostname} serves as {connection['model']}"
+    return connection["model"]
 
 
 def script(conversation: Conversation) -> str | Use:

@@ -37,8 +37,7 @@ class Command(ToolcribCommand):
             os.environ.setdefault("TOOLCRIB_LOG_LEVEL", "error")
             supervisor = processes.Supervisor(HOST, port, workers=2)
             running.callback(supervisor.stop)
-            scripted = connection["name"] == "scripted"
-            self.say(f"Model: {'scripted, behind the real Anthropic SDK' if scripted else connection['model']}.")
+            self.say(f"Model: {model.label(connection)}.")
             supervisor.wait_until_serving()
 
             story = Scenario(url, prepared, shop, supervisor)
