@@ -93,7 +93,9 @@ class Row:
         """A badge's word and tone. An event tells of its own moment, so "running" would read as if it still were."""
         if self.event.kind in ("call.approved", "call.rejected"):
             return self.event.kind.removeprefix("call."), ""
-        return ("allowed", "info") if self.event.status == Status.RUNNING else (self.event.status, "")
+        if self.event.status == Status.RUNNING:
+            return "allowed" if self.event.kind.startswith("call.") else "", "info"
+        return self.event.status, ""
 
     @property
     def gist(self) -> str:

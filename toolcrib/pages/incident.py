@@ -99,7 +99,7 @@ class RevokeSubject(Action):
     def consequences(self) -> list[str]:
         return [
             "Every call for this end user is refused, from any service. Their waiting calls and their runs stop.",
-            "The revocation can be lifted later. Keep their name out of the reason, which cannot be erased.",
+            "The revocation can be lifted later.",
         ]
 
     def run(self, data: dict[str, Any]) -> str:

@@ -38,7 +38,7 @@ JOBS = {
         ("Holds and erasure", "gavel", "audit_holds"),
     ],
     "Administer": [
-        ("People", "group", "auth_user_changelist"),
+        ("Accounts", "group", "auth_user_changelist"),
         ("Webhooks", "webhook", "common_webhook_changelist"),
     ],
 }

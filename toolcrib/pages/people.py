@@ -22,7 +22,7 @@ DUTIES = {
     Role.REVIEWER: "publishes versions that others wrote",
     Role.APPROVER: "answers calls that need approval",
     Role.AUDITOR: "reads the log and its payloads",
-    Role.ADMIN: "manages backends, services, keys and people",
+    Role.ADMIN: "manages backends, services, keys and accounts",
 }
 
 
@@ -54,7 +54,7 @@ class AccountAction(Action):
 
 
 class AddAccount(AccountAction):
-    name, label, icon, tone = "add", "Add a person", "add", "primary"
+    name, label, icon, tone = "add", "Add an account", "add", "primary"
 
     def run(self, data: dict[str, Any]) -> str:
         with change():
@@ -111,7 +111,7 @@ class RoleFilter(admin.SimpleListFilter):
 @admin.register(User, site=site)
 class AccountAdmin(RoleAdmin):
     roles = (Role.ADMIN, Role.AUDITOR)
-    title = "People"
+    title = "Accounts"
     lead = "Accounts are deactivated, never deleted, so the log's names keep their meaning."
     list_display = ["username", "held_roles", "in_teams", "standing", "last_seen"]
     list_filter = [RoleFilter, "teams"]
