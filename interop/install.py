@@ -12,7 +12,8 @@ from typing import Any
 import httpx2
 
 from benchmarks.processes import Processes
-from benchmarks.servers import eventually, free_port, listening
+from benchmarks.servers import eventually, listening
+from common.ports import free_port
 
 NOT_INHERITED = ("TOOLCRIB_", "ANTHROPIC_", "OPENAI_", "DATABASE_URL", "REDIS_URL")
 SERVICE = "interop"

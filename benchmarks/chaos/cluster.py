@@ -9,7 +9,8 @@ from typing import Any
 import redis
 
 from benchmarks.processes import Processes
-from benchmarks.servers import Servers, eventually, free_port, listening
+from benchmarks.servers import Servers, eventually, listening
+from common.ports import free_port
 
 
 class Cluster:

@@ -15,9 +15,10 @@ from audit import seals, verify
 from audit.models import Event
 from benchmarks import install
 from benchmarks.processes import Processes
-from benchmarks.servers import eventually, free_port, listening
+from benchmarks.servers import eventually, listening
 from benchmarks.speed import load
 from benchmarks.speed.load import SUBJECT, Figures
+from common.ports import free_port
 from gateway.models import Call
 
 SLOW_S = 10

@@ -9,7 +9,8 @@ import sys
 import httpx2
 
 from benchmarks.processes import Processes
-from benchmarks.servers import eventually, free_port
+from benchmarks.servers import eventually
+from common.ports import free_port
 from tests.support import environment
 
 __all__ = ["Install", "answers", "eventually", "free_port"]

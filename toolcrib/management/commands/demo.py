@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from common.errors import Refused
+from common.ports import free_port
 from toolcrib import processes, startup
 from toolcrib.demo import model, stage
 from toolcrib.demo.scenario import QUESTION, Scenario
@@ -27,7 +28,7 @@ class Command(ToolcribCommand):
         return False  # it prepares the database itself
 
     def handle(self, *args: Any, check: bool, port: int | None, **options: Any) -> None:
-        port = port or choose_port(0 if check else 8000)
+        port = port or (free_port() if check else usual_port())
         url = f"http://{HOST}:{port}"
         processes.require_free(HOST, port)
         startup.prepare(migrate=True)
@@ -63,12 +64,12 @@ class Command(ToolcribCommand):
         self.stdout.flush()
 
 
-def choose_port(wanted: int) -> int:
+def usual_port() -> int:
     try:
-        with socket.create_server((HOST, wanted)) as probe:
+        with socket.create_server((HOST, 8000)) as probe:
             return probe.getsockname()[1]
     except OSError:
-        return choose_port(0)
+        return free_port()
 
 
 def welcome(url: str, prepared: stage.Stage) -> str:
