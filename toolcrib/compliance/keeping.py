@@ -10,7 +10,7 @@ from django.urls import reverse
 from audit import holds
 from audit.models import Hold
 from audit.search import Filters
-from common.admin import Action, action_page, page, render
+from common.admin import Action, ReasonForm, action_page, page, render
 from common.admin.actions import KEPT
 from toolcrib import erasure
 from toolcrib.compliance.listing import READERS
@@ -53,13 +53,9 @@ class PlaceHold(OnHoldsPage):
         return f"Placed {holds.place(self.actor, data['reason'], data['subject'] or None)}."
 
 
-class ReleaseForm(forms.Form):
-    reason = forms.CharField(required=False, max_length=500, help_text=KEPT)
-
-
 @action_page("audit/holds/<int:number>/release/", "audit_hold_release")
 class ReleaseHold(OnHoldsPage):
-    name, label, tone, form_class = "release", "Release hold", "danger", ReleaseForm
+    name, label, tone, form_class = "release", "Release hold", "danger", ReasonForm
 
     def consequences(self) -> list[str]:
         return ["What it covered can be erased again, and retention deletes what is past its period within the hour."]
