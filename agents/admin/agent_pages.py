@@ -71,7 +71,7 @@ class AddAgent(Action):
 
 class EditAgent(AddAgent):
     name, label, icon, tone = "edit", "Edit", "edit", ""
-    template = "agents/edit.html"
+    submit_label = "Save"
 
     def initial(self) -> dict[str, Any]:
         more = {name: value for name, value in self.target.spec.written().items() if name not in OWN_FIELDS}

@@ -64,7 +64,7 @@ class AddModel(Action):
 
 class EditModel(AddModel):
     name, label, icon, tone = "edit", "Edit", "edit", ""
-    template = "agents/edit.html"
+    submit_label = "Save"
 
     def initial(self) -> dict[str, Any]:
         spec = self.target.spec

@@ -47,7 +47,7 @@ class AddWebhook(Action):
 
 class EditWebhook(AddWebhook):
     name, label, icon, tone = "edit", "Edit", "edit", ""
-    template = "agents/edit.html"
+    submit_label = "Save"
 
     def initial(self) -> dict[str, Any]:
         return {field: getattr(self.target, field) for field in WebhookForm.base_fields}

@@ -40,6 +40,7 @@ class Action:
 
     name: ClassVar[str]  # in its URL
     label: ClassVar[str]
+    submit_label: ClassVar[str] = ""  # for the form's own button, where `label` would not do
     icon: ClassVar[str] = ""  # a Material Symbol
     tone: ClassVar[str] = ""  # "primary" or "danger"
     roles: ClassVar[tuple[Role, ...]] = (Role.ADMIN,)

@@ -46,6 +46,7 @@ class AddBackend(Action):
 
 class EditBackend(Action):
     name, label, icon, form_class = "edit", "Edit", "edit", BackendForm
+    submit_label = "Save"
 
     def consequences(self) -> list[str]:
         return ["Once a submitted version uses this backend, a new URL takes effect when a second person approves it."]

@@ -48,6 +48,7 @@ class AddService(Action):
 
 class EditService(Action):
     name, label, icon, form_class = "edit", "Edit", "edit", ServiceForm
+    submit_label = "Save"
 
     def initial(self) -> dict[str, Any]:
         return {field: getattr(self.target, field) for field in SETTINGS}

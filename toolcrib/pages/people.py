@@ -68,6 +68,7 @@ class AddAccount(AccountAction):
 
 class EditAccount(AccountAction):
     name, label, icon, in_rows = "edit", "Edit", "edit", True
+    submit_label = "Save"
 
     def consequences(self) -> list[str]:
         return ["This is a superuser, which has every role while it is active."] * self.target.is_superuser
